@@ -1,0 +1,1 @@
+"""matrix.toml, read and expanded into cells."""

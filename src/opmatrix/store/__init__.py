@@ -1,0 +1,1 @@
+"""Run folders: written once, and read by every later stage."""

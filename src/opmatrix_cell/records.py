@@ -1,0 +1,96 @@
+"""The records that a cell and the host exchange, and that a run folder stores as JSON."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+Status = Literal[
+    "pass", "fallback", "unsupported", "fail", "flaky", "error", "crash", "timeout", "skipped", "missing"
+]
+STATUSES: tuple[Status, ...] = get_args(Status)
+RIGHT: frozenset[Status] = frozenset({"pass", "fallback"})
+WRONG: frozenset[Status] = frozenset({"fail", "flaky", "error", "crash", "timeout"})
+
+Mode = Literal["eager", "out", "inplace", "backward", "compile", "format", "atb"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+# The mode column of a user's own pytest test or an imported one.
+TEST_MODE = "test"
+
+
+@dataclass
+class Attempt:
+    status: Status
+    message: str = ""
+
+
+@dataclass
+class Result:
+    """One line of a journal. A later line for the same case replaces an earlier one."""
+
+    case: str
+    status: Status
+    # The first line is the cause, and findings are grouped by it. Details follow.
+    message: str = ""
+    # 16 hex digits over the input bytes; empty where the inputs are not ours to see.
+    inputs: str = ""
+    # The worst error as a share of the tolerance: at most 1 for a pass.
+    error: float = 0.0
+    seconds: float = 0.0
+    # Where the expected value came from, if not from NumPy.
+    reference: str = ""
+    # The kernels that the case launched, by name. `legacy:` prefixes an NPU operator outside aclnn.
+    kernels: tuple[str, ...] = ()
+    # Seconds per call in each round of `run --timing`.
+    timings: tuple[float, ...] = ()
+    # Every try, oldest first, where there was more than one.
+    attempts: tuple[Attempt, ...] = ()
+    # A bad result that was not itself repeated in a fresh process.
+    unconfirmed: bool = False
+
+
+@dataclass
+class Planned:
+    """One line of a case list: the cases of one operator in one mode."""
+
+    op: str
+    mode: str
+    cases: list[str]
+    # The cases come from the stack under test, so another version may lack them without having lost them.
+    varies: bool = False
+
+
+@dataclass
+class Loaded:
+    """What a started worker really loaded. An empty string is unknown."""
+
+    python: str = ""
+    torch: str = ""
+    torch_npu: str = ""
+    # CANN as its version files name it, and as its loaded runtime library does.
+    cann_files: str = ""
+    cann_runtime: str = ""
+    # The CANN libraries mapped into the process, by real path.
+    cann_libraries: list[str] = field(default_factory=list)
+    driver: str = ""
+    soc: str = ""
+    # The runtime is an imitation of CANN, so nothing ran on an NPU.
+    stand_in: bool = False
+    # The vector instruction set that inductor picked, once a compile case has run on the CPU.
+    vector_isa: str = ""
+
+
+@dataclass
+class Settings:
+    """What the host tells a cell's processes when it starts them."""
+
+    device: str = "cpu"
+    profile: str = "quick"
+    # Globs: operators that match none need not be expanded into cases. Empty means all.
+    ops: list[str] = field(default_factory=list)
+    timing: bool = False
+    npu_as_cpu: bool = False
+    # The cell's CANN has ATB.
+    atb: bool = False
+    # Node ids are relative to this folder.
+    root: str = "."
