@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 HIDDEN = "***"
 _SECRET_NAME = re.compile(
-    r"TOKEN(?!IZER)|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:AUTH|AUTHORIZATION|PASS|KEY|APIKEY|AK|SK|COOKIE)(?:$|_)", re.I
+    r"TOKEN(?!IZER)|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:AUTH|AUTHORIZATION|PASS|KEY|APIKEY|AK|SK|COOKIE)(?:$|_)",
+    re.I,
 )
 _URL_USER = re.compile(r"(?<=://)[^/\s'\"]+(?=@)")
 _URL_QUERY = re.compile(r"(https?://[^\s?'\"]{1,2000}\?)[^\s'\"\\]+")
@@ -34,5 +35,6 @@ class Redactor:
 
     def variables(self, variables: Mapping[str, str]) -> dict[str, str]:
         return {
-            name: HIDDEN if _SECRET_NAME.search(name) else self.text(value) for name, value in variables.items()
+            name: HIDDEN if _SECRET_NAME.search(name) else self.text(value)
+            for name, value in variables.items()
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -94,3 +95,27 @@ class Settings:
     atb: bool = False
     # Node ids are relative to this folder.
     root: str = "."
+
+
+@dataclass
+class TracedCall:
+    """How a model used one operator. It never holds tensor data."""
+
+    op: str
+    dtypes: list[str]
+    shapes: list[list[list[int]]] = field(default_factory=list)
+    forward: int = 0
+    backward: int = 0
+
+
+@dataclass
+class Trace:
+    calls: list[TracedCall]
+    torch: str = ""
+
+
+def operator_of_test(place: str) -> str:
+    """Groups tests by their module: `ops/test_fmod.py::TestFmod` and `ops.test_fmod.TestFmod` give `fmod`."""
+    parts = re.split(r"[./\\]", place.partition("::")[0].removesuffix(".py"))
+    module = next((part for part in reversed(parts) if re.fullmatch(r"test_.+|.+_test", part)), parts[-1])
+    return module.removeprefix("test_").removesuffix("_test") or "tests"

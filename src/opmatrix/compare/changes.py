@@ -6,7 +6,7 @@ import numpy as np
 
 from opmatrix.compare.model import Change, Comparison, Kind
 from opmatrix.store.table import ABSENT, CODES, NAMES, Cases, Column
-from opmatrix_cell.records import RIGHT, WRONG
+from opmatrix_cell.records import MODES, RIGHT, WRONG
 
 RESULTS = RIGHT | WRONG | {"unsupported"}
 DRIFT_GROWTH = 4
@@ -47,20 +47,31 @@ def compare(cases: Cases, before: Column, after: Column) -> Comparison:
     unmatched = np.zeros(len(cases), bool)
     unmatched[list(cases.varying)] = True
     unmatched &= before.has([ABSENT]) != after.has([ABSENT])
-    comparable = ~(other_inputs | unmatched)
+    left_out = _out_of_scope(cases, before, after) & ~unmatched
+    comparable = ~(other_inputs | unmatched | left_out)
     comparison.uncompared = np.flatnonzero(~comparable).tolist()
-    reasons = ((other_inputs, "their inputs differ"), (unmatched, "only one stack has that sample"))
-    comparison.note = " ".join(f"{rows.sum():,} cases not compared: {why}." for rows, why in reasons if rows.any())
+    reasons = (
+        (other_inputs, "their inputs differ"),
+        (unmatched, "only one stack has that sample"),
+        (left_out, f"they are outside the profile or modes of {after.name}"),
+    )
+    comparison.note = " ".join(
+        f"{rows.sum():,} cases not compared: {why}." for rows, why in reasons if rows.any()
+    )
 
     moved = np.flatnonzero(comparable & (before.status != after.status))
-    for row, old, new in zip(moved.tolist(), before.status[moved].tolist(), after.status[moved].tolist(), strict=True):
+    for row, old, new in zip(
+        moved.tolist(), before.status[moved].tolist(), after.status[moved].tolist(), strict=True
+    ):
         if kind := MOVES[old][new]:
             comparison.changes.append(Change(kind, row, NAMES[old], NAMES[new]))
 
     passing = comparable & (before.status == CODES["pass"]) & (after.status == CODES["pass"])
     drifted = (after.error > DRIFT_SHARE) & (after.error >= DRIFT_GROWTH * before.error)
     slower = np.zeros(len(cases), bool)
-    slower[[row for row in before.details.keys() & after.details.keys() if _is_slower(before, after, row)]] = True
+    slower[
+        [row for row in before.details.keys() & after.details.keys() if _is_slower(before, after, row)]
+    ] = True
     on_legacy_path = _launches(before, "aclnn") & ~_launches(before, "legacy:") & _launches(after, "legacy:")
     among_passes: tuple[tuple[Kind, np.ndarray], ...] = (
         ("changed", on_legacy_path),
@@ -68,12 +79,27 @@ def compare(cases: Cases, before: Column, after: Column) -> Comparison:
         ("slower", slower),
     )
     for kind, found in among_passes:
-        comparison.changes += [Change(kind, row, "pass", "pass") for row in np.flatnonzero(passing & found).tolist()]
+        comparison.changes += [
+            Change(kind, row, "pass", "pass") for row in np.flatnonzero(passing & found).tolist()
+        ]
     return comparison
 
 
+def _out_of_scope(cases: Cases, before: Column, after: Column) -> np.ndarray:
+    """Cases that the later cell left out on purpose have not been lost."""
+    smaller_profile = (before.scope.profile, after.scope.profile) == ("full", "quick")
+    dropped_modes = set(MODES) - set(after.info.modes or MODES)
+    left_out = np.zeros(len(cases), bool)
+    for row in np.flatnonzero(after.has([ABSENT]) & ~before.has([ABSENT])).tolist():
+        thinned = smaller_profile and cases.modes[row] == "compile"
+        left_out[row] = cases.modes[row] in dropped_modes or thinned
+    return left_out
+
+
 def _launches(column: Column, prefix: str) -> np.ndarray:
-    by_trait = np.array([any(kernel.startswith(prefix) for kernel in kernels) for _, kernels in column.traits])
+    by_trait = np.array(
+        [any(kernel.startswith(prefix) for kernel in kernels) for _, kernels in column.traits]
+    )
     return by_trait[column.trait]
 
 

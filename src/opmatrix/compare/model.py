@@ -74,7 +74,8 @@ class Verdict:
     @property
     def reasons(self) -> list[str]:
         findings = [
-            f"{finding.kind} in {finding.op} ({len(finding.changes)}): {finding.cause}" for finding in self.blocking
+            f"{finding.kind} in {finding.op} ({len(finding.changes)}): {finding.cause}"
+            for finding in self.blocking
         ]
         return self.gaps + findings + self.static_breaks
 

@@ -57,6 +57,8 @@ class CellInfo(Struct, kw_only=True):
     packages: dict[str, str] = {}
     # The packages that were chosen because of CANN, and count as part of it.
     cann_packages: list[str] = []
+    # The packages that torch itself requires, and that count as part of it.
+    torch_packages: list[str] = []
     # CANN's inner, operator-package and ATB versions, by component.
     cann_components: dict[str, str] = {}
     # Content hashes of the torch and torch_npu wheels: a release candidate is rebuilt under one name.

@@ -79,4 +79,6 @@ def _shard_gaps(parts: list[_Part]) -> list[str]:
         "suites": {part.info.suite for part in started},
         "scopes": {replace(part.run.scope, shard=None) for part in parts},
     }
-    return gaps + [f"its shards ran with different {what}" for what, seen in agreements.items() if len(seen) > 1]
+    return gaps + [
+        f"its shards ran with different {what}" for what, seen in agreements.items() if len(seen) > 1
+    ]

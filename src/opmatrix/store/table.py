@@ -113,7 +113,10 @@ class Table:
     def load(self, column: Column) -> Column:
         """Fills a column from its folders and adds it. A planned case with no result is missing."""
         planned = [
-            row for folder in column.folders for group in folder.read_case_list() for row in self.cases.add(group)
+            row
+            for folder in column.folders
+            for group in folder.read_case_list()
+            for row in self.cases.add(group)
         ]
         self.columns.append(column)
         for each in self.columns:
@@ -126,7 +129,9 @@ class Table:
         column.traits = list(traits)
         return column
 
-    def _fill(self, column: Column, results: list[Result], traits: dict[tuple[str, tuple[str, ...]], int]) -> None:
+    def _fill(
+        self, column: Column, results: list[Result], traits: dict[tuple[str, tuple[str, ...]], int]
+    ) -> None:
         newest = {self.cases.rows.get(result.case): result for result in results}
         newest.pop(None, None)
         rows: list[int] = list(newest)  # type: ignore[arg-type]

@@ -1,0 +1,51 @@
+"""A model's trace, as the scope of a verdict."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from opmatrix.errors import InputError
+from opmatrix.store.table import Cases, Column
+from opmatrix_cell.records import RIGHT, WRONG, Trace
+
+
+@dataclass(frozen=True)
+class TraceScope:
+    name: str
+    # The dtypes of each operator that the model calls.
+    dtypes: dict[str, set[str]]
+
+    @classmethod
+    def load(cls, path: Path) -> "TraceScope":
+        try:
+            trace = msgspec.json.decode(path.read_bytes(), type=Trace)
+        except (OSError, msgspec.DecodeError) as error:
+            raise InputError(
+                f"Cannot read the trace {path}: {error}. Write it with `opmatrix trace`."
+            ) from None
+        if not trace.calls:
+            raise InputError(f"The trace {path} holds no operator. Trace a script that runs the model.")
+        dtypes: dict[str, set[str]] = defaultdict(set)
+        for call in trace.calls:
+            dtypes[call.op].update(call.dtypes)
+        return cls(path.name, dict(dtypes))
+
+    def includes(self, cases: Cases, row: int) -> bool:
+        """A test with no dtype of its own counts for every dtype of its operator."""
+        used = self.dtypes.get(cases.ops[row])
+        return used is not None and (cases.dtype(row) in used or not cases.dtype(row))
+
+    def uncovered(self, cases: Cases, candidate: Column) -> list[str]:
+        ran = candidate.has(RIGHT | WRONG | {"unsupported"}).nonzero()[0].tolist()
+        tested: dict[str, set[str]] = defaultdict(set)
+        for row in ran:
+            tested[cases.ops[row]].add(cases.dtype(row))
+        gaps = []
+        for op, dtypes in sorted(self.dtypes.items()):
+            if op not in tested:
+                gaps.append(op)
+            elif untested := dtypes - tested[op]:
+                gaps.append(f"{op} in {', '.join(sorted(untested))}")
+        return gaps

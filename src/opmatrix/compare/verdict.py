@@ -1,0 +1,120 @@
+"""The release verdict. It fails closed: whatever is not shown to work is a gap."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from opmatrix.compare.model import Comparison, Finding, Verdict
+from opmatrix.compare.trace import TraceScope
+from opmatrix.store.table import ABSENT, Cases, Column
+from opmatrix_cell.records import MODES, RIGHT, TEST_MODE, WRONG
+
+_NEVER_COVERED = ("collectives", "graph mode")
+
+
+def judge(cases: Cases, comparison: Comparison, device: str | None, trace: TraceScope | None) -> Verdict:
+    baseline, candidate = comparison.before, comparison.after
+    in_scope = np.ones(len(cases), bool)
+    if trace:
+        in_scope[:] = [trace.includes(cases, row) for row in range(len(cases))]
+    blocking = [scoped for f in comparison.findings if f.blocks and (scoped := _within(f, in_scope)).changes]
+    gaps = [gap for column in (baseline, candidate) for gap in _cell_gaps(column, device)]
+    if "broken" not in (baseline.state, candidate.state):
+        gaps += _pair_gaps(cases, comparison, in_scope)
+    if lost := sum(len(finding.changes) for finding in blocking if finding.kind == "lost"):
+        gaps.append(f"{lost:,} cases that worked in {baseline.name} have no result in {candidate.name}.")
+    return Verdict(
+        state="incomplete" if gaps else "regressed" if blocking else "qualified",
+        comparison=comparison,
+        gaps=list(dict.fromkeys(gaps)),
+        blocking=blocking,
+        scope=_scope(cases, candidate, trace),
+        not_covered=_not_covered(cases, candidate, trace),
+    )
+
+
+def _within(finding: Finding, in_scope: np.ndarray) -> Finding:
+    return replace(finding, changes=[change for change in finding.changes if in_scope[change.row]])
+
+
+def _cell_gaps(column: Column, device: str | None) -> Iterator[str]:
+    info, name = column.info, column.name
+    if info.cause:
+        yield f"{name} is broken: {info.cause.splitlines()[0]}"
+        return
+    yield from (f"{name} is incomplete: {gap}." for gap in info.gaps)
+    if missing := column.counts.get("missing"):
+        yield f"{name} is incomplete: {missing:,} cases are missing."
+    if column.scope.narrowing:
+        yield f"The run was narrowed by {column.scope.narrowing}. Only a whole run qualifies."
+    if info.loaded.stand_in:
+        yield f"{name} ran on a stand-in runtime, not on an NPU."
+    if device and device != info.device:
+        yield f"{name} ran on {info.device}, not on {device}."
+    elif not device and info.device == "unknown":
+        yield f"{name} was imported, so its device is unknown. Accept that with `gate --device unknown`."
+    elif not device and (info.has_torch_npu or info.cann) and info.device != "npu":
+        yield (
+            f"{name} is an Ascend stack but ran on {info.device}. "
+            f"`gate --device {info.device}` judges torch on that device alone."
+        )
+
+
+def _pair_gaps(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> Iterator[str]:
+    baseline, candidate = comparison.before, comparison.after
+    executions = [set(column.info.execution.split("+")) - {""} for column in (baseline, candidate)]
+    if baseline is candidate or executions[0] & executions[1]:
+        yield f"The baseline {baseline.name} and the candidate {candidate.name} are one execution."
+    passed = _modes(cases, candidate.has(["pass"]))
+    for mode in dict.fromkeys([*_modes(cases, ~candidate.has([ABSENT])), *(candidate.info.modes or ())]):
+        if mode not in passed:
+            yield f"No {mode} case passed in {candidate.name}{_first_reason(cases, candidate, mode)}"
+    compared = in_scope.copy()
+    compared[comparison.uncompared] = False
+    if not (compared & baseline.has(RIGHT) & ~candidate.has([ABSENT])).any():
+        yield f"No case that worked in {baseline.name} could be compared. {comparison.note}".strip()
+        return
+    # Changed inputs must not let a newly failing case through unseen.
+    unjudged = in_scope & ~compared & baseline.has(RIGHT) & candidate.has(WRONG | {"unsupported"})
+    unjudged[list(cases.varying)] = False
+    if unjudged.any():
+        yield (
+            f"{unjudged.sum():,} cases worked in {baseline.name} and not in {candidate.name}, but on other inputs. "
+            "Run the baseline again with this suite."
+        )
+
+
+def _modes(cases: Cases, rows: np.ndarray) -> list[str]:
+    present = {cases.modes[row] for row in np.flatnonzero(rows).tolist()}
+    return [mode for mode in (*MODES, TEST_MODE) if mode in present]
+
+
+def _first_reason(cases: Cases, column: Column, mode: str) -> str:
+    messages = (result.message for row, result in column.details.items() if cases.modes[row] == mode)
+    reason = next(filter(None, messages), "").partition("\n")[0]
+    return f": {reason}" if reason else "."
+
+
+def _scope(cases: Cases, candidate: Column, trace: TraceScope | None) -> str:
+    modes = ", ".join(_modes(cases, ~candidate.has([ABSENT]))) or "none"
+    parts = (
+        [f"profile {candidate.scope.profile}"] if candidate.info.device != "unknown" else ["imported results"]
+    )
+    parts += [f"device {candidate.info.device}", f"modes {modes}"]
+    if trace:
+        parts.append(f"the {len(trace.dtypes)} operators of {trace.name}")
+    return "; ".join(parts)
+
+
+def _not_covered(cases: Cases, candidate: Column, trace: TraceScope | None) -> list[str]:
+    info = candidate.info
+    ran = _modes(cases, ~candidate.has([ABSENT, "skipped", "missing"]))
+    missing = [*_NEVER_COVERED, *(f"mode {mode}" for mode in MODES if mode not in ran)]
+    if (info.has_torch_npu or info.cann) and (info.device != "npu" or info.loaded.stand_in):
+        missing.insert(0, "CANN and the NPU")
+    if not candidate.scope.timing:
+        missing.append("speed")
+    if trace and (uncovered := trace.uncovered(cases, candidate)):
+        missing.append(f"of the trace: {'; '.join(uncovered)}")
+    return missing

@@ -1,0 +1,144 @@
+"""Reads matrix.toml. Every mistake in it is found here, before anything is installed."""
+
+import os
+import tomllib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from opmatrix.errors import InputError
+from opmatrix.plan.advice import TypedFloat, explain
+from opmatrix.plan.cells import OPINFO, Cell, expand
+from opmatrix.plan.config import Config
+from opmatrix.plan.names import matcher, suggest
+from opmatrix.plan.versions import is_url, wheel_name
+
+LARGEST_FILE = 1 << 20
+MOST_CELLS = 1000
+
+
+@dataclass(frozen=True)
+class Matrix:
+    path: Path
+    config: Config
+    cells: list[Cell]
+
+    @property
+    def root(self) -> Path:
+        return self.path.parent
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def cache(self) -> Path:
+        """Environments, compile caches and all else that can be rebuilt."""
+        return Path(os.environ.get("OPMATRIX_CACHE") or self.root / ".nox" / "opmatrix").absolute()
+
+    def select(self, globs: Sequence[str]) -> list[Cell]:
+        names = [cell.name for cell in self.cells]
+        for glob in globs:
+            if not any(map(matcher([glob]), names)):
+                raise InputError(
+                    f"No cell of {self.path.name} matches {glob!r}. {suggest(glob, names, 'cells')}"
+                )
+        return [cell for cell in self.cells if matcher(globs)(cell.name)]
+
+    def check_paths(self, cells: Sequence[Cell]) -> None:
+        """Apart from loading, so that stored runs can be judged on a host that lacks these files."""
+        for cell in cells:
+            wheels = [
+                ("torch", cell.torch),
+                ("torch_npu", cell.torch_npu),
+                *(("packages", p) for p in cell.packages),
+            ]
+            paths = [
+                (key, path)
+                for key, path in wheels
+                if wheel_name(path) and not is_url(path) and " @ " not in path
+            ]
+            paths += [("suites", suite) for suite in cell.suites if suite != OPINFO]
+            paths += [("wheelhouse", cell.wheelhouse)] if cell.wheelhouse else []
+            for key, path in paths:
+                if not Path(path).exists():
+                    remedy = (
+                        "`opmatrix init` writes it"
+                        if path == str(self.root / "suite")
+                        else "Correct the path"
+                    )
+                    raise InputError(
+                        f"{self.path.name}: cell {cell.name}, key `{key}`: {path} does not exist. "
+                        f"{remedy}; paths are relative to {self.path.name}."
+                    )
+
+
+def load_matrix(path: Path) -> Matrix:
+    try:
+        config = Config.model_validate(_read_toml(path))
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error.errors())}") from None
+    absolute = path.absolute()
+    cells: list[Cell] = []
+    for number, entry in enumerate(config.cell, 1):
+        size = 1
+        for axis in (entry.python or config.python, entry.torch, entry.torch_npu, entry.cann):
+            size *= len(axis or [""])
+        if len(cells) + size > MOST_CELLS:
+            raise InputError(
+                f"{path}: it expands to over {MOST_CELLS} cells. Shorten its lists, or split the file."
+            )
+        try:
+            cells += expand(entry, config, absolute.parent)
+        except ValueError as error:
+            raise InputError(f"{path}: [[cell]] {number}, {error}") from None
+    if not cells:
+        raise InputError(
+            f'{path}: key `cell`: there are no cells. Add a [[cell]] line with torch = "2.7.1" below it.'
+        )
+    for name, count in Counter(cell.name for cell in cells).items():
+        if count > 1:
+            raise InputError(
+                f"{path}: key `name`: {count} cells are named {name!r}. Give each a `name` of its own, "
+                "or remove the duplicate."
+            )
+    names = [cell.name for cell in cells]
+    if config.baseline and ":" not in config.baseline and config.baseline not in names:
+        raise InputError(
+            f"{path}: key `baseline`: no cell is named {config.baseline!r}. {suggest(config.baseline, names, 'cells')}"
+        )
+    return Matrix(absolute, config, cells)
+
+
+def _read_toml(path: Path) -> dict[str, object]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+        if len(content) > LARGEST_FILE:
+            raise InputError(f"{path} is over 1 MiB, too large for a matrix file. Check the --config path.")
+        return tomllib.loads(content.decode("utf-8-sig"), parse_float=TypedFloat)
+    except FileNotFoundError:
+        raise InputError(
+            f"There is no {path}. Write one with `opmatrix init`, or name it with --config."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Name a readable file with --config."
+        ) from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8, which TOML requires. Save it as UTF-8.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply for a matrix file. Check the --config path.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. {_line_advice(content, str(error))}") from None
+
+
+def _line_advice(content: bytes, error: str) -> str:
+    number = error.partition("(at line ")[2].partition(",")[0]
+    line = content.split(b"\n")[int(number) - 1] if number.isdigit() else b""
+    key = line.partition(b"=")[0].strip().decode(errors="replace") if b"=" in line else ""
+    where = f"Check the key `{key}`" if key else "Correct that line"
+    return f'{where}: versions, paths and other text go in straight quotes, as in torch = "2.7.1", and a key stands once.'
