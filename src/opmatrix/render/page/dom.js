@@ -1,0 +1,63 @@
+// Small pieces of the page. Strings only ever become text nodes and attribute values.
+
+function el(spec, attributes, ...children) {
+  const [tag, ...classes] = spec.split(".");
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(" ");
+  for (const [name, value] of Object.entries(attributes ?? {})) {
+    if (name.startsWith("on")) element[name] = value;
+    else element.setAttribute(name, value);
+  }
+  element.append(...children.flat(2).filter((child) => child || child === 0));
+  return element;
+}
+
+const { format: number } = new Intl.NumberFormat("en");
+const { format: compact } = new Intl.NumberFormat("en", { notation: "compact" });
+
+function plural(count, noun) {
+  return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+function statusLabel(status) {
+  return el(`span.count.s-${status}`, null, el("span.word", null, status === "absent" ? "not planned" : status));
+}
+
+function statusTile(status) {
+  const heat = TROUBLE.includes(status) ? ".hot" : "";
+  return el(`div.tile.s-${status}${heat}`, { role: "img", "aria-label": status, title: status }, statusLabel(status));
+}
+
+// Led by the status that matters most, and hotter as more of the cases are in trouble.
+function countsTile(data, counts, narrow) {
+  const order = [...TROUBLE, "fallback", "pass", "unsupported", "skipped"];
+  const present = order.map((status) => [status, counts[data.codes[status]]]).filter(([, count]) => count);
+  if (!present.length) return statusTile("absent");
+  const sum = (entries) => entries.reduce((total, [, count]) => total + count, 0);
+  const troubled = sum(present.filter(([status]) => TROUBLE.includes(status)));
+  const heat = troubled * 4 >= sum(present) ? ".hot" : troubled ? ".warm" : "";
+  const title = present.map(([status, count]) => `${number(count)} ${status}`).join(", ");
+  // With room for one figure, it counts every case in trouble.
+  const shown = narrow ? [[present[0][0], troubled || present[0][1]]] : present;
+  const parts = shown.map(([status, count], index) =>
+    el(`span.count.s-${status}`, null, (narrow ? compact : number)(count), !narrow && !index && el("span.word", null, ` ${status}`)),
+  );
+  return el(`div.tile.s-${present[0][0]}${heat}`, { role: "img", "aria-label": title, title }, parts);
+}
+
+function kindLabel(data, code, count) {
+  const kind = kindOf(data, code);
+  const waived = code >= data.waived;
+  const words = [count && number(count), waived && "waived", kind === "uncompared" ? "not compared" : kind];
+  const text = words.filter(Boolean).join(" ");
+  return el(`span.kind.k-${kind}${waived ? ".waived" : ""}`, { title: text }, text);
+}
+
+function kindLabels(data, changes) {
+  return [...changes].sort(([a], [b]) => a - b).map(([code, count]) => kindLabel(data, code, count));
+}
+
+function cellNumber(index) {
+  return el("span.number", null, index + 1);
+}
+

@@ -1,0 +1,185 @@
+"""The summary that ends a command. It is built from `Text`, never markup, so test names stay text."""
+
+from itertools import groupby
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from opmatrix.compare.model import Report
+from opmatrix.render import summary
+from opmatrix.render.summary import one_line, plural
+from opmatrix.store.junit import printable
+from opmatrix_cell.records import WRONG
+
+MOST_FINDINGS = 10
+MOST_STATIC_CHANGES = 8
+MOST_SENTENCES = 10
+MOST_OPS = 25
+# What the operator and change columns need, with their padding.
+_BESIDE_THE_CELLS = 26
+_WIDEST_HEADING = 20
+_RULE_UNDER_HEADINGS = box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
+
+_STYLES = {
+    **dict.fromkeys([*WRONG, "broken", "regression", "lost", "regressed"], "red"),
+    **dict.fromkeys(["missing", "incomplete", "fallback", "slower", "drift", "changed"], "yellow"),
+    **dict.fromkeys(["pass", "fix", "qualified"], "green"),
+}
+
+
+def print_summary(report: Report, console: Console, index_html_path: Path, *, gate: bool) -> None:
+    console.print()
+    for notice in report.notices:
+        _say(console, Text(one_line(notice, 1000), "bold yellow"), indent=0)
+    _print_cells(report, console)
+    _print_findings(report, console)
+    _print_inspection(report, console)
+    _print_verdict(report, console, gate=gate)
+    _print_changed_ops(report, console)
+    console.print(Text(f"\nReport: {printable(str(index_html_path))}"), soft_wrap=True)
+
+
+def _print_cells(report: Report, console: Console) -> None:
+    _heading(console, "Cells")
+    for column in report.table.columns:
+        state = Text(column.state, _STYLES.get(column.state, ""))
+        where = "" if column.state == "broken" else f" on {one_line(summary.device_text(column))}"
+        _say(console, Text.assemble((one_line(column.name), "bold"), ": ", state, where))
+        if column.state != "broken":
+            _say(console, summary.counts_text(column.counts), indent=4)
+        _say_each(console, summary.faults(column), indent=4, style="red")
+
+
+def _print_findings(report: Report, console: Console) -> None:
+    listed = summary.list_findings(report)
+    if not listed:
+        return
+    _heading(console, "Findings")
+    for previous, each in zip([None, *listed], listed[:MOST_FINDINGS], strict=False):
+        finding = each.finding
+        if not previous or previous.comparison is not each.comparison:
+            _say(console, Text(one_line(summary.pair_text(each.comparison)), "dim"))
+        kind = Text(finding.kind, _STYLES.get(finding.kind, ""))
+        op = Text(one_line(finding.op, 80), "bold")
+        _say(console, Text.assemble(kind, " in ", op, f": {summary.moves_text(finding)}"))
+        _say(console, one_line(each.cause), indent=4)
+        console.print(Text(f"    e.g. {one_line(each.example, 200)}", "dim"), soft_wrap=True)
+        waiver = finding.waiver and f"Waived: {finding.waiver}"
+        _say_each(console, list(filter(None, (summary.attribution(each, previous), waiver))), indent=4)
+    _say_more(console, len(listed) - MOST_FINDINGS, "more finding")
+
+
+def _print_inspection(report: Report, console: Console) -> None:
+    if not report.inspection:
+        return
+    _heading(console, summary.STATIC_TITLE)
+    _say(console, Text(one_line(report.inspection["note"], 1000), "dim"))
+    for cell in report.inspection["cells"]:
+        _say(console, Text(one_line(f"{cell['cell']}: {cell['summary']}"), "" if cell["loads"] else "red"))
+        _say_each(console, cell["problems"], indent=4, style="red")
+    breaking, harmless = summary.static_changes(report)
+    for pair, changes in groupby(breaking[:MOST_STATIC_CHANGES], lambda c: f"{c['from']} -> {c['to']}"):
+        _say(console, Text(one_line(pair), "dim"))
+        for change in changes:
+            kind = Text(one_line(change["kind"]), "red" if change["blocks"] else "yellow")
+            mark = " (waived)" if change["waiver"] else " (blocks)" if change["blocks"] else ""
+            _say(
+                console, Text.assemble(kind, mark, ": ", one_line(f"{change['op']}: {change['detail']}", 200))
+            )
+    _say_more(console, len(breaking) - MOST_STATIC_CHANGES, "more breaking change")
+    if harmless:
+        _say(console, one_line(harmless))
+
+
+def _print_verdict(report: Report, console: Console, *, gate: bool) -> None:
+    verdict = report.verdict
+    pair = verdict.comparison
+    console.print()
+    state = Text(verdict.state, f"bold {_STYLES[verdict.state]}")
+    _say(console, Text.assemble(("Verdict: ", "bold"), state, f". {summary.headline(report)}"), indent=0)
+    _say_each(console, verdict.gaps + verdict.static_breaks, bullet="- ")
+    facts = {
+        "Run": report.table.run,
+        "Baseline": pair.before.name,
+        "Candidate": pair.after.name,
+        "Its results": summary.counts_text(pair.after.counts),
+        "Scope": verdict.scope,
+        "Not covered": "; ".join(verdict.not_covered),
+        "Note": pair.note,
+    }
+    for name, value in facts.items():
+        if value:
+            _say(console, one_line(value, 1000), bullet=f"{name + ':':<13}")
+    _say_each(console, verdict.waiver_notes, style="yellow")
+    if gate and verdict.suggested_waivers:
+        _heading(console, "To accept these findings, give each a reason and add it to matrix.toml:")
+        console.print(Text(printable(verdict.suggested_waivers).rstrip()), soft_wrap=True)
+
+
+def _print_changed_ops(report: Report, console: Console) -> None:
+    every = report.table.columns
+    # A cell's name breaks into its versions, one a line.
+    headings = {column.name: one_line(column.name).replace(":", "-").split("-") for column in every}
+    for column in every:
+        if len(column.name) <= _WIDEST_HEADING:
+            headings[column.name] = [one_line(column.name)]
+    width = min(_WIDEST_HEADING, max(11, *(len(part) for parts in headings.values() for part in parts)))
+    columns = summary.columns_that_fit(report, (console.width - _BESIDE_THE_CELLS) // (width + 3))
+    changed = summary.changed_ops(report, columns)
+
+    _heading(console, "What changed")
+    if changed:
+        table = Table(box=_RULE_UNDER_HEADINGS, show_edge=False, collapse_padding=True, padding=(0, 1))
+        table.add_column("op", overflow="fold")
+        for column in columns:
+            table.add_column(
+                Text("\n".join(headings[column.name])), overflow="fold", max_width=_WIDEST_HEADING
+            )
+        table.add_column("change", overflow="fold", max_width=11)
+        for each in changed[:MOST_OPS]:
+            statuses = [Text("\n").join(map(_status, each.statuses(column))) for column in columns]
+            table.add_row(Text(one_line(each.op, 60), "bold"), *statuses, Text(each.kinds_text))
+        console.print(table)
+    _say_more(console, len(changed) - MOST_OPS, "more operator")
+    notes = list(dict.fromkeys(comparison.note for comparison in report.comparisons if comparison.note))
+    if not changed:
+        _say(console, summary.no_change_text(report))
+    _say_each(console, notes)
+    _say_more(console, len(every) - len(columns), "more cell")
+
+
+def _status(counted: tuple[str, int]) -> Text:
+    status, count = counted
+    return Text(f"{count:,} {status}" if count else status, _STYLES.get(status, "dim"))
+
+
+def _heading(console: Console, title: str) -> None:
+    console.print(Text(f"\n{title}", "bold"), soft_wrap=True)
+
+
+def _say(console: Console, text: Text | str, *, indent: int = 2, bullet: str = "") -> None:
+    """Wraps under a hanging indent, and pads nothing, so that logs have no trailing spaces."""
+    margin = " " * indent + bullet
+    lines = (Text(text) if isinstance(text, str) else text).wrap(
+        console, max(20, console.width - len(margin))
+    )
+    for line in lines:
+        line.rstrip()
+        console.print(Text.assemble(margin, line), soft_wrap=True)
+        margin = " " * len(margin)
+
+
+def _say_each(
+    console: Console, lines: list[str], *, indent: int = 2, bullet: str = "", style: str = ""
+) -> None:
+    for line in lines[:MOST_SENTENCES]:
+        _say(console, Text(one_line(line, 600), style), indent=indent, bullet=bullet)
+    _say_more(console, len(lines) - MOST_SENTENCES, "more line")
+
+
+def _say_more(console: Console, count: int, noun: str) -> None:
+    if count > 0:
+        _say(console, Text(f"... and {plural(count, noun)} in the report.", "dim"))
