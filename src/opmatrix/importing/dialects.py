@@ -1,6 +1,5 @@
 """What each test runner means by a `testcase`."""
 
-import math
 import re
 from collections import Counter
 from contextlib import suppress
@@ -146,12 +145,12 @@ def _message(child: Child) -> str:
 
 
 def _seconds(text: str) -> float:
-    with suppress(ValueError):
+    try:
         # A comma groups thousands where there is a point, and is the point where there is none.
         seconds = float(text.replace(",", "" if "." in text else "."))
-        if math.isfinite(seconds) and 0 <= seconds < 1e9:
-            return seconds
-    return 0.0
+    except ValueError:
+        return 0.0
+    return seconds if 0 <= seconds < 1e9 else 0.0
 
 
 def _close_suite(suite: Node, file: JUnitFile, start: int) -> None:

@@ -12,6 +12,7 @@ from opmatrix.errors import InputError
 
 LARGEST_FILE = 1 << 30
 LARGEST_TAG = 16 << 20
+LONGEST_NAME = 1_000_000
 DEEPEST_NESTING = 64
 # Of one element's text. The rest is read and dropped.
 _TEXT_KEPT = 1 << 16
@@ -86,6 +87,7 @@ class _Parser:
                         f"has a tag of over {LARGEST_TAG >> 20} MiB", "Shorten that test's name or message"
                     )
         self._feed(b"")
+        del self._expat  # Its handlers point back here, and the cycle would keep every result alive.
         return digest.hexdigest()
 
     def _feed(self, chunk: bytes) -> None:
@@ -123,6 +125,10 @@ class _Parser:
             self._refuse(
                 f"is not JUnit: its root is <{tag[:80]}>, not <testsuites> or <testsuite>",
                 "Name only JUnit files; a pattern such as 'NAME=results/TEST-*.xml' picks them from a folder",
+            )
+        if len(attributes.get("name", "")) + len(attributes.get("classname", "")) > LONGEST_NAME:
+            self._refuse(
+                f"has a test name of over {LONGEST_NAME:,} characters", "Give that test a shorter id"
             )
         self._started = True
         opened: Node | Child | None = None

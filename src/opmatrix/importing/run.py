@@ -1,5 +1,6 @@
 """Folds the test cases of JUnit files into cells, and stores them as a run."""
 
+import gc
 import glob
 import hashlib
 import os
@@ -7,6 +8,7 @@ import shutil
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -42,7 +44,7 @@ def import_junit(sources: list[tuple[str, Path]], reports: Path) -> RunFolder:
 
     redactor = Redactor(os.environ)
     # Staged elsewhere, so that a refused file leaves nothing behind.
-    with tempfile.TemporaryDirectory(prefix="opmatrix-import-") as staging:
+    with tempfile.TemporaryDirectory(prefix="opmatrix-import-") as staging, _without_collector():
         cells = [
             _stage(name, paths, CellFolder(Path(staging, name)), redactor) for name, paths in files.items()
         ]
@@ -51,6 +53,16 @@ def import_junit(sources: list[tuple[str, Path]], reports: Path) -> RunFolder:
             shutil.move(file, run.cell(file.parent.name).path / file.name)
     run.finish()
     return run
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """The cycle collector would walk the growing list of results again and again, and find nothing."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _find_files(path: Path) -> list[Path]:
@@ -91,13 +103,17 @@ def _stage(name: str, paths: list[Path], folder: CellFolder, redactor: Redactor)
     execution = hashlib.sha256("".join(sorted(files)).encode()).hexdigest()[:16]
     info = CellInfo(name=name, execution=execution, gaps=list(dict.fromkeys(gaps)))
 
+    @cache
+    def operator(group: str, *, is_ours: bool) -> str:
+        # Hidden first: taking a name apart could leave a credential that no longer looks like one.
+        group = redactor.text(group)
+        return group if is_ours else operator_of_test(group)
+
     by_op: dict[str, list[str]] = defaultdict(list)
     results = []
-    operator = cache(operator_of_test)
     for case, same_case in _by_case(entries, redactor).items():
         first = same_case[0]
-        op = first.group if first.cell else operator(first.group or first.name)
-        by_op[redactor.text(op)].append(case)
+        by_op[operator(first.group or first.name, is_ours=bool(first.cell))].append(case)
         results.append(_fold(case, same_case, redactor))
     folder.write_case_list(Planned(op, TEST_MODE, cases) for op, cases in by_op.items())
     folder.append(encode_results(results))
@@ -114,6 +130,9 @@ def _by_case(entries: list[Entry], redactor: Redactor) -> dict[str, list[Entry]]
         prefix = entry.group if not entry.cell else entry.cell if several_cells else ""
         found[f"{prefix}::{entry.name}" if prefix else entry.name].append(entry)
     # Hiding a credential can make two names equal, and they are still two tests.
+    names = "\n".join(found)
+    if redactor.text(names) == names:
+        return found
     seen: Counter[str] = Counter()
     cases = {}
     for case, same_case in found.items():

@@ -18,8 +18,10 @@ from opmatrix_cell.records import TEST_MODE, Result
 
 # Messages are cut to the longest of these lengths at which they all fit both budgets.
 _MESSAGE_LENGTHS = (20_000, 4000, 2000, 1200, 800, 500, 300, 200, 120, 60, 0)
-_MOST_CHARACTERS = 24_000_000
+_MOST_CHARACTERS = 40_000_000
 _MOST_PACKED_BYTES = 6_000_000
+_LONGEST_CAUSE = 300
+_CHUNK = 500
 # A row's byte in a comparison is 0 or an index into this list, plus _WAIVED.
 _KIND_CODES = ("", *KINDS, "uncompared")
 _WAIVED = 128
@@ -39,7 +41,7 @@ class _Arrays:
 
 
 def pack(report: Report) -> dict[str, str]:
-    """The three blocks that the page embeds, each deflated and in base64."""
+    """The blocks that the page embeds, each deflated and in base64."""
     cases, columns = report.table.cases, report.table.columns
     arrays = _Arrays()
     ops: dict[str, int] = {}
@@ -74,7 +76,7 @@ def pack(report: Report) -> dict[str, str]:
     return {
         "index": _deflate(msgspec.json.encode(index)),
         "arrays": _deflate(arrays.content),
-        "messages": _pack_messages(list(messages)),
+        **_pack_messages(list(messages)),
     }
 
 
@@ -135,20 +137,26 @@ def _kinds(comparison: Comparison) -> NDArray[np.uint8]:
     return kinds
 
 
-def _pack_messages(messages: list[str]) -> str:
+def _pack_messages(messages: list[str]) -> dict[str, str]:
+    """First lines, which the filter needs at once, and whole texts in chunks that open on demand."""
     lengths = np.array([len(message) for message in messages])
     most_characters = float(_MOST_CHARACTERS)
     for limit in _MESSAGE_LENGTHS:
         characters = int(np.minimum(lengths, limit).sum())
-        if characters <= most_characters:
-            texts = [printable(message[:limit]) for message in messages]
-            packed = _deflate(
-                msgspec.json.encode({"texts": texts, "cut": np.flatnonzero(lengths > limit).tolist()})
-            )
-            if len(packed) <= _MOST_PACKED_BYTES:
-                break
-            most_characters = characters * _MOST_PACKED_BYTES / len(packed)
-    return packed
+        if characters > most_characters:
+            continue
+        texts = [printable(message[:limit]) for message in messages]
+        causes = [text[:_LONGEST_CAUSE].partition("\n")[0] for text in texts]
+        contents: dict[str, object] = {
+            "causes": {"texts": causes, "cut": np.flatnonzero(lengths > limit).tolist(), "chunk": _CHUNK},
+            **{f"messages-{i // _CHUNK}": texts[i : i + _CHUNK] for i in range(0, len(texts), _CHUNK)},
+        }
+        blocks = {name: _deflate(msgspec.json.encode(content)) for name, content in contents.items()}
+        size = sum(map(len, blocks.values()))
+        if size <= _MOST_PACKED_BYTES:
+            break
+        most_characters = characters * _MOST_PACKED_BYTES / size
+    return blocks
 
 
 def _deflate(content: bytes | bytearray) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from opmatrix.store.folder import write_atomically
-from opmatrix.store.table import NAMES, Cases, Column
+from opmatrix.store.table import CODES, NAMES, Cases, Column
 from opmatrix_cell.records import Status
 
 DECLARATION = '<?xml version="1.0" encoding="utf-8"?>\n'
@@ -31,6 +31,9 @@ PLAIN_STATUSES: dict[str, Status] = {"": "pass", "failure": "fail", "error": "er
 _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]",
 )
+_NOT_PLAIN = re.compile(r"[^ !#-%'-;=?-~]")
+# XML libraries refuse a text of many megabytes.
+_LONGEST_MESSAGE = 100_000
 
 
 def printable(text: str) -> str:
@@ -102,11 +105,12 @@ def _unseen_fault(column: Column) -> str:
 def _testcases(cases: Cases, column: Column) -> Iterator[str]:
     # CI servers tell test cases apart by class and name, so the class carries the cell.
     classes = {op: _attribute(f"{column.name}.{op}") for op in set(cases.ops)}
+    passed = CODES["pass"]
     rows = zip(cases.ids, cases.ops, column.status.tolist(), column.seconds.tolist(), strict=True)
     for row, (case, op, code, seconds) in enumerate(rows):
         if code:
             start = f'<testcase classname="{classes[op]}" name="{_attribute(case)}" time="{seconds:.3f}"'
-            if NAMES[code] == "pass":
+            if code == passed:
                 yield f"{start}/>\n"
             else:
                 yield f"{start}>{_outcome(NAMES[code], column.message(row))}</testcase>\n"
@@ -119,7 +123,11 @@ def _outcome(status: str, message: str) -> str:
     tag = OUTCOMES[status]  # type: ignore[index]
     cause = _attribute(message.partition("\n")[0][:500] or status)
     # GitLab shows an element's text and not its message, so the text repeats the cause.
-    outcome = f'<{tag} type="{status}" message="{cause}">{_text(message or status)}</{tag}>' if tag else ""
+    outcome = (
+        f'<{tag} type="{status}" message="{cause}">{_text(message[:_LONGEST_MESSAGE] or status)}</{tag}>'
+        if tag
+        else ""
+    )
     if PLAIN_STATUSES[tag] == status:
         return outcome
     return f"<properties>{_property(STATUS_PROPERTY, status)}</properties>{outcome}"
@@ -134,4 +142,6 @@ def _text(text: str) -> str:
 
 
 def _attribute(text: str) -> str:
+    if not _NOT_PLAIN.search(text):
+        return text
     return _text(text).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#9;")

@@ -6,7 +6,7 @@ function casePanel(data, row, view) {
   const cells = data.cells
     .map((_, index) => index)
     .filter((index) => compared(index) || inTrouble(index) || data.cells.length <= 4)
-    .sort((a, b) => compared(b) - compared(a));
+    .sort((a, b) => data.cells.length > 4 && compared(b) - compared(a));
   return el("div.panel", { id: "case" },
     el("code", null, el("b", null, data.ids[row])),
     cells.map((index) => cellResult(data, row, index)),
@@ -32,14 +32,20 @@ function cellResult(data, row, index) {
   const message = cell.message[row];
   return el("div.result", null,
     el("div.what", null, cellNumber(index), el("b", null, cell.name), statusLabel(status)),
-    data.messages[message] && el("pre", { tabindex: 0 }, data.messages[message]),
+    message > 0 && messageBox(data, message),
     data.cut.has(message) && el("p.quiet", null, "Cut short to keep this page small. junit.xml has the whole message."),
     facts.length > 0 && el("dl", null, facts.map(([name, value]) => [el("dt", null, name), el("dd", null, value)])),
   );
 }
 
+function messageBox(data, message) {
+  const box = el("pre", { tabindex: 0 }, data.causes[message]);
+  data.wholeMessage(message).then((text) => box.replaceChildren(text));
+  return box;
+}
+
 function attemptItem(data, [status, message]) {
-  return el("li", null, statusLabel(status), " ", el("code", null, firstLine(data.messages[message])));
+  return el("li", null, statusLabel(status), " ", el("code", null, data.causes[message]));
 }
 
 // The code is explained where it is made, in payload.py.

@@ -9,10 +9,10 @@ async function inflate(name) {
 }
 
 async function loadData() {
-  const [data, buffer, messages] = await Promise.all([
+  const [data, buffer, causes] = await Promise.all([
     inflate("index").then((block) => block.json()),
     inflate("arrays").then((block) => block.arrayBuffer()),
-    inflate("messages").then((block) => block.json()),
+    inflate("causes").then((block) => block.json()),
   ]);
   const view = (Type, offset) => new Type(buffer, offset, data.ids.length);
   data.op = view(Uint32Array, data.op);
@@ -26,18 +26,17 @@ async function loadData() {
     cell.trait = view(Uint32Array, cell.trait);
   }
   for (const key in data.pairs) data.pairs[key] = view(Uint8Array, data.pairs[key]);
-  data.messages = messages.texts;
-  data.cut = new Set(messages.cut);
+  data.causes = causes.texts;
+  data.cut = new Set(causes.cut);
+  data.wholeMessage = async (number) => {
+    const block = await inflate(`messages-${Math.floor(number / causes.chunk)}`);
+    return (await block.json())[number % causes.chunk];
+  };
   data.lowerIds = data.ids.map((id) => id.toLowerCase());
-  data.lowerCauses = data.messages.map((text) => firstLine(text).toLowerCase());
+  data.lowerCauses = data.causes.map((cause) => cause.toLowerCase());
   data.codes = Object.fromEntries(data.statuses.map((status, code) => [status, code]));
   data.rank = data.statuses.map((status) => data.worstFirst.indexOf(status));
   return data;
-}
-
-function firstLine(text) {
-  const end = text.indexOf("\n");
-  return end < 0 ? text : text.slice(0, end);
 }
 
 // A kind code for each row. The report's own pairs come ready; any other is judged by the same table of moves.
@@ -89,13 +88,20 @@ function matchingRows(data, view, kinds) {
   }
   rows = rows.subarray(0, count);
   if (view.status) rows = keep(rows, inAnyCell(data, "status", wanted));
-  for (const word of view.q.toLowerCase().split(/\s+/).filter(Boolean)) {
-    const found = inAnyCell(data, "message", Uint8Array.from(data.lowerCauses, (cause) => cause.includes(word)));
-    const ops = data.ops.map((op) => op.toLowerCase().includes(word));
-    for (const row of rows) found[row] ||= ops[data.op[row]] || data.lowerIds[row].includes(word);
-    rows = keep(rows, found);
-  }
+  for (const word of view.q.toLowerCase().split(/\s+/).filter(Boolean)) rows = keep(rows, mentions(data, rows, word));
   return rows;
+}
+
+function mentions(data, rows, word) {
+  const causes = new Uint8Array(data.causes.length);
+  for (let i = 0; i < causes.length; i++) causes[i] = data.lowerCauses[i].includes(word);
+  const found = inAnyCell(data, "message", causes);
+  const ops = data.ops.map((op) => op.toLowerCase().includes(word));
+  for (let i = 0; i < rows.length; i++) {
+    const row = rows[i];
+    found[row] ||= ops[data.op[row]] || data.lowerIds[row].includes(word);
+  }
+  return found;
 }
 
 function inAnyCell(data, array, wanted) {
@@ -108,8 +114,11 @@ function inAnyCell(data, array, wanted) {
   return found;
 }
 
+// In place, and in a plain loop: a typed array's own `filter` is several times slower.
 function keep(rows, found) {
-  return rows.filter((row) => found[row]);
+  let count = 0;
+  for (let i = 0; i < rows.length; i++) if (found[rows[i]]) rows[count++] = rows[i];
+  return rows.subarray(0, count);
 }
 
 // Splits rows by `keys[row]`, and counts each group's statuses per cell and its changes.

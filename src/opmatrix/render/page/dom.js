@@ -19,30 +19,38 @@ function plural(count, noun) {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-function statusLabel(status) {
-  return el(`span.count.s-${status}`, null, el("span.word", null, status === "absent" ? "not planned" : status));
+// A long name wraps between its parts where it can.
+function breakable(name) {
+  return name.split(/(?<=[/_.])/).flatMap((part, index) => [index > 0 && el("wbr"), part]);
 }
 
-function statusTile(status) {
+function statusLabel(status) {
+  return el(`span.count.s-${status}`, null, status === "absent" ? "not planned" : status);
+}
+
+function statusTile(status, narrow) {
   const heat = TROUBLE.includes(status) ? ".hot" : "";
-  return el(`div.tile.s-${status}${heat}`, { role: "img", "aria-label": status, title: status }, statusLabel(status));
+  const label = { role: "img", "aria-label": status, title: status };
+  return el(`div.tile${narrow ? ".small.count" : ""}.s-${status}${heat}`, label, !narrow && statusLabel(status));
 }
 
 // Led by the status that matters most, and hotter as more of the cases are in trouble.
 function countsTile(data, counts, narrow) {
   const order = [...TROUBLE, "fallback", "pass", "unsupported", "skipped"];
   const present = order.map((status) => [status, counts[data.codes[status]]]).filter(([, count]) => count);
-  if (!present.length) return statusTile("absent");
+  if (!present.length) return statusTile("absent", narrow);
   const sum = (entries) => entries.reduce((total, [, count]) => total + count, 0);
   const troubled = sum(present.filter(([status]) => TROUBLE.includes(status)));
   const heat = troubled * 4 >= sum(present) ? ".hot" : troubled ? ".warm" : "";
   const title = present.map(([status, count]) => `${number(count)} ${status}`).join(", ");
+  const [[leading, leadingCount], ...others] = present;
+  const label = { role: "img", "aria-label": title, title };
   // With room for one figure, it counts every case in trouble.
-  const shown = narrow ? [[present[0][0], troubled || present[0][1]]] : present;
-  const parts = shown.map(([status, count], index) =>
-    el(`span.count.s-${status}`, null, (narrow ? compact : number)(count), !narrow && !index && el("span.word", null, ` ${status}`)),
+  if (narrow) return el(`div.tile.small.count.s-${leading}${heat}`, label, compact(troubled || leadingCount));
+  return el(`div.tile.s-${leading}${heat}`, label,
+    el("span.count", null, `${number(leadingCount)} ${leading}`),
+    others.map(([status, count]) => el(`span.count.s-${status}`, null, number(count))),
   );
-  return el(`div.tile.s-${present[0][0]}${heat}`, { role: "img", "aria-label": title, title }, parts);
 }
 
 function kindLabel(data, code, count) {

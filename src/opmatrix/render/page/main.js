@@ -2,6 +2,8 @@
 
 const FILTERS = ["q", "status", "mode", "dtype", "changed"];
 const FIRST_CASES = 12;
+// Drawing is most of what a filter costs, so more cells mean fewer rows at first.
+const FIRST_TILES = 300;
 const byId = (id) => document.getElementById(id);
 const form = byId("filters");
 
@@ -70,6 +72,13 @@ function draw(page) {
   const focused = document.activeElement?.dataset.key;
   byId("heat").replaceChildren(rows.length ? heatTable(page, groups, rows) : el("p.empty", null, "No case matches."));
   if (focused) byKey(focused)?.focus({ preventScroll: true });
+  fitTable();
+}
+
+// Headings cannot stick to the window from inside a scrolling box, so it scrolls only where it must.
+function fitTable() {
+  const heat = byId("heat");
+  heat.classList.toggle("scroll", heat.scrollWidth > heat.clientWidth);
 }
 
 function byKey(key) {
@@ -90,7 +99,7 @@ function moveFocus(event) {
 
 function start(data) {
   fillControls(data);
-  const page = { data, shown: { ops: PAGE, cases: FIRST_CASES } };
+  const page = { data, shown: { ops: Math.min(50, Math.max(12, FIRST_TILES / data.cells.length)), cases: FIRST_CASES } };
   page.go = (changes) => {
     const anchor = document.activeElement?.dataset.key;
     const top = anchor && byKey(anchor).getBoundingClientRect().top;
@@ -102,7 +111,7 @@ function start(data) {
     if (anchor && byKey(anchor)) scrollBy(0, byKey(anchor).getBoundingClientRect().top - top);
   };
   page.showMore = (what) => {
-    page.shown[what] = Math.max(PAGE, page.shown[what] * 2);
+    page.shown[what] = Math.max(50, page.shown[what] * 3);
     draw(page);
   };
   const follow = () => {
@@ -138,6 +147,7 @@ function start(data) {
   };
   addEventListener("hashchange", follow);
   addEventListener("keydown", moveFocus);
+  addEventListener("resize", fitTable);
   NARROW_SCREEN.onchange = () => draw(page);
   follow();
   byId("matrix").setAttribute("aria-busy", "false");

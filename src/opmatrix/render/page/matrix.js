@@ -1,13 +1,17 @@
 // The heat map: operators, opening to mode × dtype, then to cases.
 
-const PAGE = 50;
 const NARROW_SCREEN = matchMedia("(max-width: 860px)");
+
+function isDense(data) {
+  return data.cells.length > 5 || NARROW_SCREEN.matches;
+}
 
 // `page` holds the data, the view, the pair's kinds, how many rows to show, and `go`, which changes the view.
 function heatTable(page, groups, rows) {
   const { data, view } = page;
-  const dense = data.cells.length > 5 || NARROW_SCREEN.matches;
-  groups.sort((a, b) => a.harm - b.harm || b.troubled - a.troubled || (data.ops[a.key] < data.ops[b.key] ? -1 : 1));
+  const dense = isDense(data);
+  const worst = (group) => group.changes.get(group.harm) ?? 0;
+  groups.sort((a, b) => a.harm - b.harm || worst(b) - worst(a) || b.troubled - a.troubled || (data.ops[a.key] < data.ops[b.key] ? -1 : 1));
   const isOpen = (group) => data.ops[group.key] === view.op;
   const shown = groups.filter((group, index) => index < page.shown.ops || isOpen(group));
   const headings = data.cells.map((cell, index) =>
@@ -19,7 +23,7 @@ function heatTable(page, groups, rows) {
     el("thead", null, el("tr", null,
       el("th", { scope: "col" }, "Operator"),
       headings,
-      el("th", { scope: "col" }, `Change, ${view.from + 1} → ${view.to + 1}`),
+      el("th", { scope: "col" }, "Change ", el("span.nowrap", null, `${view.from + 1} → ${view.to + 1}`)),
     )),
     el("tbody", null,
       shown.map((group) => [
@@ -34,7 +38,7 @@ function heatTable(page, groups, rows) {
 function toggleRow(kind, key, label, open, onclick, tiles, changes) {
   return el(`tr.${kind}`, { onclick },
     el("th", { scope: "row" },
-      el("button.toggle", { type: "button", "aria-expanded": open, "data-key": `${kind} ${key}` }, el("span", null, label)),
+      el("button.toggle", { type: "button", "aria-expanded": open, "data-key": `${kind} ${key}` }, el("span", null, breakable(label))),
     ),
     tiles.map((tile) => el("td", null, tile)),
     el("td", null, changes),
@@ -107,7 +111,7 @@ function caseRows({ data, view, kinds, go }, row) {
   const open = id === view.case;
   const short = id.startsWith(`${view.op}/`) ? id.slice(view.op.length + 1) : id.slice(id.indexOf("::") + 1).replace(/^:/, "");
   const label = short.length > 160 ? `${short.slice(0, 160)}…` : short;
-  const tiles = data.cells.map((cell) => statusTile(data.statuses[cell.status[row]]));
+  const tiles = data.cells.map((cell) => statusTile(data.statuses[cell.status[row]], isDense(data)));
   const change = kinds[row] ? kindLabel(data, kinds[row]) : "";
   return [
     toggleRow("case", row, label, open, () => go({ case: open ? "" : id }), tiles, change),

@@ -1,0 +1,217 @@
+"""Times every output against `junitparser merge` plus junit2html, and the page in Chromium.
+
+python bench/report.py                              # 20 cells x 50,000 cases; the plain side takes minutes
+python bench/report.py --cases 200000 --no-plain    # shows how the time grows
+"""
+
+import argparse
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from xml.sax.saxutils import escape, quoteattr
+
+from opmatrix.compare.report import build_report
+from opmatrix.importing import import_junit
+from opmatrix.render.outputs import write_outputs
+from opmatrix.store.folder import RunFolder, encode_results, list_runs
+from opmatrix.store.junit import write_cell_junit
+from opmatrix.store.manifest import CellInfo, Scope
+from opmatrix.store.merge import load_runs
+from opmatrix_cell.records import Planned, Result
+
+FAILING = 0.02
+MODES = ("eager", "out", "inplace", "backward", "compile")
+DTYPES = ("float16", "bfloat16", "float32", "int32", "int64")
+OPERATORS = 500
+# As junitparser installs by itself. The lxml that opmatrix brings makes its own `merge` slower.
+PLAIN_MERGE = "import sys; sys.modules['lxml'] = None; from junitparser.cli import main; sys.exit(main())"
+BROWSER_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+# Changes a control as the user would, and times it until the frame after has been painted.
+TIME_A_FILTER = """async ([name, value]) => {
+  const control = document.getElementById("filters")[name];
+  const start = performance.now();
+  control[control.type === "checkbox" ? "checked" : "value"] = value;
+  control.dispatchEvent(new Event("input", { bubbles: true }));
+  await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  return performance.now() - start;
+}"""
+FILTERS = [
+    *(("q", text) for text in ("o", "op1", "op12", "differ", "float16 shape1", "")),
+    *[
+        ("status", "fail"),
+        ("status", ""),
+        ("mode", "compile"),
+        ("mode", ""),
+        ("dtype", "int64"),
+        ("dtype", ""),
+    ],
+    *[("changed", True), ("changed", False), ("from", "1"), ("from", "0")],
+]
+
+
+@dataclass
+class Cost:
+    wall: float
+    cpu: float
+    megabytes: float
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(self.wall + other.wall, self.cpu + other.cpu, max(self.megabytes, other.megabytes))
+
+    def __str__(self) -> str:
+        return f"{self.wall:6.1f} s wall {self.cpu:6.1f} s CPU {self.megabytes:6.0f} MB"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--cells", type=int, default=20)
+    parser.add_argument("--cases", type=int, default=50_000)
+    parser.add_argument("--no-plain", action="store_true", help="leave out junitparser merge and junit2html")
+    parser.add_argument("--keep", type=Path, help="work in this new folder, and leave it behind")
+    parser.add_argument("--step", choices=STEPS, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.step:
+        STEPS[options.step](options)
+    elif options.keep:
+        options.keep.mkdir()
+        measure_all(options, options.keep.resolve())
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            measure_all(options, Path(folder))
+
+
+def measure_all(options: argparse.Namespace, folder: Path) -> None:
+    def step(name: str) -> Cost:
+        size = ["--cells", str(options.cells), "--cases", str(options.cases)]
+        return measure(folder, str(Path(__file__).resolve()), "--step", name, *size)
+
+    print(f"{options.cells} cells x {options.cases:,} cases, {FAILING:.0%} failing with 1 KB of text each")
+    step("generate")
+    ours = {"opmatrix, from a run": step("from-run"), "opmatrix, from the same XML": step("from-xml")}
+    for name, cost in ours.items():
+        print(f"{name:<32}{cost}")
+    for path in sorted((folder / "from-run").iterdir()):
+        print(f"  {path.name:<14}{path.stat().st_size / 1e6:8.2f} MB")
+    measure_page(folder / "from-run" / "index.html")
+    if options.no_plain:
+        return
+    inputs = sorted(map(str, (folder / "xml").iterdir()))
+    plain = measure(folder, "-c", PLAIN_MERGE, "merge", *inputs, "merged.xml")
+    plain += measure(folder, "-m", "junit2htmlreport", "merged.xml", "merged.html")
+    html = (folder / "merged.html").stat().st_size / 1e6
+    print(f"{'junitparser merge + junit2html':<32}{plain}, {html:.0f} MB of HTML")
+    for name, cost in ours.items():
+        print(
+            f"{name:<32}{plain.wall / cost.wall:6.1f}x faster in wall time, {plain.cpu / cost.cpu:.1f}x in CPU"
+        )
+
+
+def measure(folder: Path, *arguments: str) -> Cost:
+    """Each side is a fresh process, so that its imports count and its peak memory is its own."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *arguments], cwd=folder)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, arguments)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+
+
+def measure_page(page_path: Path) -> None:
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        print("The page was not timed: there is no chromium on PATH.")
+        return
+    loads, filters = [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
+        for _ in range(5):
+            page = browser.new_page(viewport={"width": 1366, "height": 768})
+            page.goto(page_path.as_uri())
+            page.wait_for_selector("#matrix[aria-busy=false]")
+            page.evaluate("document.getElementById('matrix').scrollIntoView()")
+            loads.append(page.evaluate("performance.getEntriesByName('interactive')[0].startTime"))
+            filters.append([page.evaluate(TIME_A_FILTER, list(change)) for change in FILTERS])
+            page.close()
+    each = [statistics.median(times) for times in zip(*filters, strict=True)]
+    print(
+        f"Page, median of 5 loads: interactive in {statistics.median(loads):.0f} ms; "
+        f"a filter takes {statistics.median(each):.0f} ms, the slowest of {len(FILTERS)} {max(each):.0f} ms"
+    )
+
+
+def generate(options: argparse.Namespace) -> None:
+    """The same results as a run folder and as pytest's XML. Each cell fails its own random cases."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for index in range(options.cases):
+        op, mode = f"op{index % OPERATORS}", MODES[index // OPERATORS % 5]
+        case = f"{op}/{mode}/{DTYPES[index // OPERATORS // 5 % 5]}/shape{index // OPERATORS // 25}"
+        groups.setdefault((op, mode), []).append(case)
+    rng = random.Random(0)
+    inputs = {case: rng.randbytes(8).hex() for cases in groups.values() for case in cases}
+    infos = [
+        CellInfo(name=f"torch2.{i}.0-npu2.{i}.0-cann9.0.0", torch=f"2.{i}.0", device="cpu", execution=str(i))
+        for i in range(options.cells)
+    ]
+    run = RunFolder.create(Path("reports"), infos, Scope())
+    Path("xml").mkdir()
+    for info in infos:
+        results = [_result(case, digest, rng) for case, digest in inputs.items()]
+        run.cell(info.name).write_case_list(Planned(op, mode, cases) for (op, mode), cases in groups.items())
+        run.cell(info.name).append(encode_results(results))
+        suite = f'<testsuite name="pytest" tests="{len(results)}" hostname="{info.name}">'
+        xml = f"<testsuites>{suite}{''.join(map(_testcase, results))}</testsuite></testsuites>"
+        Path("xml", f"{info.name}.xml").write_text(xml)
+
+
+def _result(case: str, inputs: str, rng: random.Random) -> Result:
+    seconds = round(rng.random() / 100, 5)
+    if rng.random() >= FAILING:
+        return Result(case, "pass", inputs=inputs, error=round(rng.random() / 4, 4), seconds=seconds)
+    lines = [f"{rng.randrange(1, 999)} of 1024 elements differ: got {rng.random():.6f}, expected 1.0"]
+    lines += [
+        f"  [{rng.randrange(1024)}] got {rng.random():.6f}, expected {rng.random():.6f}" for _ in range(6)
+    ]
+    lines += [f'  File "suite/{case}.py", line {rng.randrange(900)}, in check_{depth}' for depth in range(11)]
+    return Result(case, "fail", "\n".join(lines)[:1024], inputs, 1 + rng.random() * 100, seconds)
+
+
+def _testcase(result: Result) -> str:
+    op, _, rest = result.case.partition("/")
+    start = f'<testcase classname="tests.test_{op}" name="test_{op}[{rest}]" time="{result.seconds:.3f}"'
+    if result.status == "pass":
+        return f"{start} />"
+    cause = quoteattr(result.message.partition("\n")[0])
+    return f"{start}><failure message={cause}>{escape(result.message)}</failure></testcase>"
+
+
+def from_run(_: argparse.Namespace) -> None:
+    """All that `opmatrix run` does after the last case: the cells' JUnit files, then the outputs."""
+    table = load_runs(list_runs(Path("reports")))
+    for column in table.columns:
+        write_cell_junit(table.cases, column)
+    Path("from-run").mkdir()
+    write_outputs(build_report(table), Path("from-run"), trend=[], gate=True)
+
+
+def from_xml(_: argparse.Namespace) -> None:
+    """All that `opmatrix import` does."""
+    run = import_junit([(path.stem, path) for path in sorted(Path("xml").iterdir())], Path("imported"))
+    Path("from-xml").mkdir()
+    write_outputs(build_report(load_runs([run])), Path("from-xml"), trend=[], gate=True)
+
+
+STEPS = {"generate": generate, "from-run": from_run, "from-xml": from_xml}
+
+if __name__ == "__main__":
+    main()
