@@ -110,9 +110,7 @@ def measure_all(options: argparse.Namespace, folder: Path) -> None:
     html = (folder / "merged.html").stat().st_size / 1e6
     print(f"{'junitparser merge + junit2html':<32}{plain}, {html:.0f} MB of HTML")
     for name, cost in ours.items():
-        print(
-            f"{name:<32}{plain.wall / cost.wall:6.1f}x faster in wall time, {plain.cpu / cost.cpu:.1f}x in CPU"
-        )
+        print(f"{name:<32}{plain.wall / cost.wall:6.1f}x faster, {plain.cpu / cost.cpu:.1f}x in CPU")
 
 
 def measure(folder: Path, *arguments: str) -> Cost:

@@ -22,6 +22,7 @@ _WORDS: dict[Status, tuple[str, ...]] = {
 }
 _STATUS_OF_WORD = {word: status for status, words in _WORDS.items() for word in words}
 _DEAD_WORKER = re.compile(r"worker '[^']*' crashed while running|running the test CRASHED with signal")
+_RETRIED = "failed in one of several tries, with no reason given"
 _CLEAN_PASS = (Attempt("pass"),)
 
 
@@ -87,7 +88,11 @@ def _attempts(node: Node) -> tuple[Attempt, ...]:
     if not (node.children or "status" in node.attributes or "result" in node.attributes):
         return _CLEAN_PASS
     earlier, later = (
-        [Attempt(tries[child.tag], _message(child)) for child in node.children if child.tag in tries]
+        [
+            Attempt(tries[child.tag], _message(child) or _RETRIED)
+            for child in node.children
+            if child.tag in tries
+        ]
         for tries in (_EARLIER_TRIES, _LATER_TRIES)
     )
     own = _own_attempt(node)
@@ -180,7 +185,7 @@ def _mark_retries(entries: list[Entry], suite_name: str, declared: int | None) -
     for entry in entries:
         remaining[entry.group, entry.name] -= 1
         if remaining[entry.group, entry.name] and entry.attempts[-1].status == "pass" and uncounted:
-            entry.attempts = entry.attempts[:-1] or (Attempt("fail", "failed and was run again"),)
+            entry.attempts = entry.attempts[:-1] or (Attempt("fail", _RETRIED),)
 
 
 def _count(suite: Node, name: str) -> int | None:

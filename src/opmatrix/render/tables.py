@@ -1,6 +1,7 @@
 """matrix.csv and matrix.json: the outputs that other programs read."""
 
 import csv
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,7 @@ def write_json(report: Report, path: Path) -> None:
     # The long lists are streamed, a record a line: a bad release can change millions of cases.
     lists = {"findings": _findings(report), "changes": _changes(cases, report.comparisons)}
     with path.open("wb") as file:
-        file.write(msgspec.json.format(msgspec.json.encode(head)).removesuffix(b"\n}"))
+        file.write(json.dumps(msgspec.to_builtins(head), indent=2).removesuffix("\n}").encode())
         for key, records in lists.items():
             file.write(f',\n  "{key}": ['.encode())
             for index, record in enumerate(records):
