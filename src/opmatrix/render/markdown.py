@@ -12,8 +12,8 @@ from opmatrix.render.summary import one_line, plural
 _NOTICES, _GAPS, _FINDINGS, _CHANGED, _CELLS, _STATIC, _SCOPE = 4000, 5000, 20000, 8000, 9000, 4000, 5000
 MOST_CELLS_ACROSS = 8
 
-# Markup, and what GitHub turns into a link, a mention or an emoji. An underscore inside a word is inert.
-_ACTIVE = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]", re.I)
+# Markup, and what GitHub turns into a link. An underscore inside a word is inert.
+_ACTIVE = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]", re.I)
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -44,12 +44,12 @@ def _findings(report: Report) -> Iterator[list[str]]:
         yield [summary.no_change_text(report)]
         return
 
-    def row(each: summary.Listed) -> list[str]:
+    def row(each: summary.Listed, previous: summary.Listed | None) -> list[str]:
         finding = each.finding
         is_step = each.comparison is not report.verdict.comparison
         lines = [
             _code(each.cause, 240),
-            _text(finding.attribution),
+            _text(summary.attribution(each, previous), 600),
             finding.waiver and f"Waived: {_text(finding.waiver)}",
             f"On the way: {_text(summary.pair_text(each.comparison))}" if is_step else "",
             f"e.g. {_code(each.example)}",
@@ -58,7 +58,11 @@ def _findings(report: Report) -> Iterator[list[str]]:
         return [kind, _code(finding.op), _text(summary.moves_text(finding)), "<br>".join(filter(None, lines))]
 
     yield _table(
-        ["Change", "Operator", "Cases", "Cause"], map(row, listed), len(listed), _FINDINGS, "finding"
+        ["Change", "Operator", "Cases", "Cause"],
+        map(row, listed, [None, *listed]),
+        len(listed),
+        _FINDINGS,
+        "finding",
     )
 
 
@@ -102,7 +106,7 @@ def _inspection(report: Report) -> Iterator[list[str]]:
         return
     yield [f"### {summary.STATIC_TITLE}"]
     cells = [
-        " ".join([f"{cell['cell']}: {cell['summary']}", *cell["problems"]])
+        "; ".join([f"{cell['cell']}: {cell['summary']}", *cell["problems"]])
         for cell in report.inspection["cells"]
     ]
     breaking, harmless = summary.static_changes(report)
@@ -134,7 +138,8 @@ def _scope(report: Report) -> Iterator[list[str]]:
 
 
 def _bullets(sentences: list[str], room: int) -> list[str]:
-    return _fit([f"- {_text(sentence, 600)}" for sentence in sentences if sentence], room, "line")
+    lines = (f"- {_text(sentence, 600)}" for sentence in sentences if sentence)
+    return _fit([re.sub(r"\\`([\w -]+)\\`", r"<code>\1</code>", line) for line in lines], room, "line")
 
 
 def _table(header: list[str], rows: Iterable[list[str]], total: int, room: int, noun: str) -> list[str]:
@@ -162,8 +167,8 @@ def _more(count: int, noun: str) -> list[str]:
 
 def _text(text: str, limit: int = 300) -> str:
     escaped = _ACTIVE.sub(r"\\\g<0>", one_line(text, limit)).translate(_ENTITIES)
-    # No escape stops a mention, but GitHub looks for none inside code.
-    return escaped.replace("@", "<code>@</code>")
+    # Mentions and issue numbers are found after Markdown is read, so only code hides them.
+    return re.sub(r"@|\\#(?=\d)", r"<code>\g<0></code>", escaped)
 
 
 def _code(text: str, limit: int = 120) -> str:
