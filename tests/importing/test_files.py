@@ -3,6 +3,7 @@ import pytest
 from opmatrix.errors import InputError
 from opmatrix.importing import import_junit
 from opmatrix.importing.parse import LARGEST_FILE, LARGEST_TAG, LONGEST_NAME
+from opmatrix.store.junit import cell_junit
 from opmatrix.store.merge import load_runs
 
 GOOD = b'<testsuite name="s"><testcase classname="c" name="t"/></testsuite>'
@@ -68,6 +69,7 @@ def test_folders_patterns_and_repeated_names(tmp_path):
     ]
     run = import_junit(sources, tmp_path / "reports")
     assert run.read_info().finished
-    assert run.cell("twice").junit.exists()
-    counts = {column.name: column.counts["pass"] for column in load_runs([run]).columns}
+    table = load_runs([run])
+    assert run.cell("twice").junit.read_bytes() == cell_junit(table.cases, table.columns[2])
+    counts = {column.name: column.counts["pass"] for column in table.columns}
     assert counts == {"folder": 2, "pattern": 1, "twice": 2}

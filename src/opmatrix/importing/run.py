@@ -10,7 +10,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from pathlib import Path
+
+import numpy as np
 
 from opmatrix.errors import InputError
 from opmatrix.importing.dialects import Entry, read_junit
@@ -19,7 +22,7 @@ from opmatrix.redact import Redactor
 from opmatrix.store.folder import CellFolder, RunFolder, encode_results
 from opmatrix.store.junit import printable, write_cell_junit
 from opmatrix.store.manifest import CellInfo, Scope
-from opmatrix.store.table import Column, Table
+from opmatrix.store.table import CODES, Cases, Column
 from opmatrix_cell.records import RIGHT, TEST_MODE, WRONG, Attempt, Planned, Result, Status, operator_of_test
 
 LONGEST_MESSAGE = 8000
@@ -109,17 +112,30 @@ def _stage(name: str, paths: list[Path], folder: CellFolder, redactor: Redactor)
         group = redactor.text(group)
         return group if is_ours else operator_of_test(group)
 
-    by_op: dict[str, list[str]] = defaultdict(list)
-    results = []
+    by_op: dict[str, list[Result]] = defaultdict(list)
     for case, same_case in _by_case(entries, redactor).items():
         first = same_case[0]
-        by_op[operator(first.group or first.name, is_ours=bool(first.cell))].append(case)
-        results.append(_fold(case, same_case, redactor))
-    folder.write_case_list(Planned(op, TEST_MODE, cases) for op, cases in by_op.items())
-    folder.append(encode_results(results))
-    table = Table("", "")
-    write_cell_junit(table.cases, table.load(Column(name, info, Scope(), [folder])))
+        op = operator(first.group or first.name, is_ours=bool(first.cell))
+        by_op[op].append(_fold(case, same_case, redactor))
+    _store(info, by_op, folder)
     return info
+
+
+def _store(info: CellInfo, by_op: dict[str, list[Result]], folder: CellFolder) -> None:
+    groups = [Planned(op, TEST_MODE, [result.case for result in results]) for op, results in by_op.items()]
+    results = list(chain.from_iterable(by_op.values()))
+    folder.write_case_list(groups)
+    folder.append(encode_results(results))
+
+    # Built from what is at hand, since reading the journal back would cost as much as writing it.
+    cases = Cases()
+    for group in groups:
+        cases.add(group)
+    column = Column(info.name, info, Scope(), [folder])
+    column.status = np.array([CODES[result.status] for result in results], np.uint8)
+    column.seconds = np.array([result.seconds for result in results], np.float32)
+    column.details = {row: result for row, result in enumerate(results) if result.message}
+    write_cell_junit(cases, column)
 
 
 def _by_case(entries: list[Entry], redactor: Redactor) -> dict[str, list[Entry]]:
