@@ -39,3 +39,7 @@ class CaseGroup(pytest.Item):
     def check_together(cases: Sequence[tuple[CaseGroup, str]], device: Device) -> list[Result]:
         """Compiles the cases as one graph with separate inputs. Raises if that graph cannot be run."""
         raise NotImplementedError
+
+    def repro_script(self, case: str, device_type: str) -> str:
+        """A standalone script that exits non-zero while the case is wrong."""
+        raise NotImplementedError

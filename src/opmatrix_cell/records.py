@@ -12,6 +12,8 @@ Status = Literal[
 STATUSES: tuple[Status, ...] = get_args(Status)
 RIGHT: frozenset[Status] = frozenset({"pass", "fallback"})
 WRONG: frozenset[Status] = frozenset({"fail", "flaky", "error", "crash", "timeout"})
+# After any other result, the worker checks its device at once.
+UNEVENTFUL: frozenset[Status] = RIGHT | {"skipped"}
 
 Mode = Literal["eager", "out", "inplace", "backward", "compile", "format", "atb"]
 MODES: tuple[Mode, ...] = get_args(Mode)

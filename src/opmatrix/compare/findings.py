@@ -1,40 +1,14 @@
 """Groups changes by operator and cause, so that 400 cases with one cause are one line."""
 
-import re
-from functools import lru_cache
-
+from opmatrix.causes import normalise
 from opmatrix.compare.model import KINDS, Change, Comparison, Finding
 from opmatrix.store.table import Cases, Column
 
-_LONGEST_CAUSE = 200
-_VOLATILE = re.compile(
-    r"""
-      (?P<code>\b[1-5]0[07]\d{3}\b|\b[15]6[01]\d{3}\b)             # CANN's error codes tell causes apart
-    | (?P<path>(?<![\w.])/(?:[\w.+@-]+/)+)
-    | 0x[0-9a-f]+ | \b(?=[a-z]*\d)[0-9a-z]{24,}\b                  # addresses and hashes
-    | \d{4}-\d\d-\d\d[-T ][\d:.,]+
-    | (?:PID|pid)[:= ]+\d+
-    | (?<![\w.])-?\d+(?:\.\d+)*(?:e[-+]?\d+)?
-    """,
-    re.X,
-)
 _AMONG_PASSES = {
     "changed": "moved from an aclnn kernel to the legacy path",
     "drift": "the error grew fourfold and is past a quarter of the tolerance",
     "slower": "takes longer, beyond the measured noise",
 }
-
-
-@lru_cache(maxsize=4096)
-def _normalise_line(line: str) -> str:
-    return _VOLATILE.sub(lambda found: found["code"] or ("…/" if found["path"] else "#"), line)[
-        :_LONGEST_CAUSE
-    ]
-
-
-def normalise(message: str) -> str:
-    """The first line, without what differs from run to run or from case to case."""
-    return _normalise_line(message.lstrip().partition("\n")[0][: 4 * _LONGEST_CAUSE])
 
 
 def group_changes(cases: Cases, comparison: Comparison) -> list[Finding]:

@@ -141,4 +141,4 @@ def _line_advice(content: bytes, error: str) -> str:
     line = content.split(b"\n")[int(number) - 1] if number.isdigit() else b""
     key = line.partition(b"=")[0].strip().decode(errors="replace") if b"=" in line else ""
     where = f"Check the key `{key}`" if key else "Correct that line"
-    return f'{where}: versions, paths and other text go in straight quotes, as in torch = "2.7.1", and a key stands once.'
+    return f'{where}: text goes in straight quotes, as in torch = "2.7.1", and a key stands only once.'

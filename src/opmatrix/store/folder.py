@@ -37,9 +37,10 @@ class CellFolder:
     def junit(self) -> Path:
         return self.path / "junit.xml"
 
-    def log(self, name: str) -> Path:
-        (self.path / "logs").mkdir(parents=True, exist_ok=True)
-        return self.path / "logs" / f"{name}.log"
+    def add_to_log(self, name: str, text: str) -> None:
+        (self.path / "logs").mkdir(exist_ok=True)
+        with (self.path / "logs" / f"{name}.log").open("a", encoding="utf-8") as log:
+            log.write(text)
 
     def write_info(self, info: CellInfo) -> None:
         write_json(self.path / "cell.json", info)
@@ -83,6 +84,11 @@ class RunFolder:
         names = [info.name for info in cells]
         folder.write_info(RunInfo(id=run_id, started=started, opmatrix=__version__, cells=names, scope=scope))
         return folder
+
+    @property
+    def lock(self) -> Path:
+        """Held by the process that is writing the run."""
+        return self.path / ".lock"
 
     def cell(self, name: str) -> CellFolder:
         if Path(name).name != name or name == "..":

@@ -50,6 +50,8 @@ class CellInfo(Struct, kw_only=True):
     cann: str = ""
     # cpu, cuda or npu; `unknown` for an imported cell.
     device: str = "unknown"
+    # In a merged run, the scope of the run that this cell came from.
+    scope: Scope | None = None
     # The modes that matrix.toml asks for, where it leaves some out.
     modes: list[str] | None = None
     env: dict[str, str] = {}
@@ -72,6 +74,8 @@ class CellInfo(Struct, kw_only=True):
     cause: str = ""
     # The modes whose canary failed, each with its cause.
     mode_faults: dict[str, str] = {}
+    # The NPUs that went bad and were left out, each with its cause.
+    retired_devices: dict[str, str] = {}
     # Why the cell may lack results that its case list does not show: an interruption, a missing shard.
     gaps: list[str] = []
     # Static facts about the torch_npu wheel. Never a result.

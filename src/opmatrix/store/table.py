@@ -67,7 +67,7 @@ class Column:
     details: dict[int, Result] = field(default_factory=dict)
 
     def status_of(self, row: int) -> str:
-        return NAMES[self.status[row]]
+        return NAMES[int(self.status[row])]
 
     def message(self, row: int) -> str:
         if row in self.details:
@@ -75,10 +75,10 @@ class Column:
         return (self.info.cause or "no result came back") if self.status_of(row) == "missing" else ""
 
     def reference(self, row: int) -> str:
-        return self.traits[self.trait[row]][0]
+        return self.traits[int(self.trait[row])][0]
 
     def kernels(self, row: int) -> tuple[str, ...]:
-        return self.traits[self.trait[row]][1]
+        return self.traits[int(self.trait[row])][1]
 
     def has(self, statuses: Iterable[str]) -> NDArray[np.bool_]:
         return np.isin(self.status, [CODES[status] for status in statuses])
@@ -132,9 +132,9 @@ class Table:
     def _fill(
         self, column: Column, results: list[Result], traits: dict[tuple[str, tuple[str, ...]], int]
     ) -> None:
-        newest = {self.cases.rows.get(result.case): result for result in results}
-        newest.pop(None, None)
-        rows: list[int] = list(newest)  # type: ignore[arg-type]
+        newest = {self.cases.rows.get(result.case, -1): result for result in results}
+        newest.pop(-1, None)
+        rows = list(newest)
         results = list(newest.values())
         index = np.array(rows, dtype=np.intp)
         column.status[index] = [CODES[result.status] for result in results]

@@ -17,6 +17,7 @@ _DECLINED = re.compile(
     r"not implemented for|not (?:yet )?(?:supported|implemented) (?:for|on)|[Uu]nsupported dtype"
     r"|Could not run '.*' with arguments from the"
 )
+_EXHAUSTED = re.compile("can't allocate memory|No space left on device|Disk quota exceeded")
 # Tests seed the shared generator, and a health check must never repeat an earlier value.
 _UNSEEDED = random.SystemRandom()
 
@@ -45,6 +46,10 @@ class Device:
         """The modes planned here. Known without starting the device."""
         return ("eager", "out", "inplace", "backward", "compile")
 
+    def count(self) -> int:
+        """How many such devices the process can see. Known without starting one."""
+        return 1
+
     def start(self) -> None:
         """Raises if the device cannot be used."""
 
@@ -59,18 +64,18 @@ class Device:
         return ""
 
     def observe(self) -> AbstractContextManager[Observation]:
-        """Wraps the call under test alone, and synchronises at its end so that errors reach the right case."""
+        """Wraps the call under test, and synchronises at its end so that errors reach the right case."""
         return _NOTHING_TO_SEE
 
     def diagnose(self, error: BaseException) -> tuple[Status, str]:
         """The status and message for an exception. `missing` blames the machine, and earns one retry."""
         message = f"{type(error).__name__}: {error}"
-        if isinstance(error, MemoryError) or "can't allocate memory" in message:
+        if isinstance(error, MemoryError) or _EXHAUSTED.search(message):
             return "missing", message
         return ("unsupported" if _DECLINED.search(message) else "error"), message
 
     def is_healthy(self) -> bool:
-        """A failed device may drop kernels silently, while recycled memory still holds an old right answer."""
+        """A failed device may drop kernels silently, while recycled memory holds an old right answer."""
         value = _UNSEEDED.randrange(1, 1 << 22)
         try:
             x = torch.tensor([value, -value], dtype=torch.float32).to(self.type)

@@ -1,0 +1,37 @@
+"""The command line. Commands import their stages when called, so that `--help` stays quick."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+
+from opmatrix.errors import Exit, OpmatrixError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    from opmatrix.cli.app import app
+
+    try:
+        app(arguments, prog_name="opmatrix")
+    except SystemExit as end:
+        return Exit.INCOMPLETE if end.code == 130 else int(end.code or 0)
+    except OpmatrixError as error:
+        _complain(str(error))
+        return error.exit_code
+    except OSError as error:
+        _complain(f"{error}. Check the free space and your permissions there.")
+        return Exit.INCOMPLETE
+    except Exception:
+        _complain(
+            f"{traceback.format_exc()}This is a bug in opmatrix. Please report it with the lines above."
+        )
+        return Exit.BUG
+    return Exit.DONE
+
+
+def _complain(message: str) -> None:
+    import os
+
+    from opmatrix.redact import Redactor
+
+    printable = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
+    print(f"opmatrix: {Redactor(os.environ).text(printable)}", file=sys.stderr)

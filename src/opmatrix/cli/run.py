@@ -1,0 +1,166 @@
+"""`opmatrix run`."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from opmatrix.cli.progress import show_progress
+from opmatrix.cli.publish import VERDICT_EXITS, publish, withdraw_latest
+from opmatrix.cli.question import Asked, check_reference, pose, split_reference
+from opmatrix.compare.report import build_report
+from opmatrix.compare.trace import TraceScope
+from opmatrix.errors import EvidenceError, Exit, InputError
+from opmatrix.execute.run import Execution, unstarted_info
+from opmatrix.plan.cells import Cell, resolve_device
+from opmatrix.plan.matrix import Matrix, load_matrix
+from opmatrix.plan.names import matcher
+from opmatrix.store.folder import RunFolder, list_runs
+from opmatrix.store.junit import write_cell_junit
+from opmatrix.store.manifest import Scope
+from opmatrix.store.merge import load_runs
+from opmatrix.store.table import Table
+
+
+@dataclass(frozen=True)
+class Request:
+    cells: list[str]
+    scope: Scope
+    device: str | None = None
+    jobs: int | None = None
+    timeout: float | None = None
+    resume: bool = False
+    batch: bool = True
+    gate: bool = False
+
+
+def parse_shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--shard {text} is not I/N with I from 1 to N. Write it as --shard 1/4.")
+    return int(match[1]), int(match[2])
+
+
+def run_matrix(config: Path, request: Request, asked: Asked) -> Exit:
+    matrix = load_matrix(config)
+    earlier = _run_to_resume(matrix, request) if request.resume else None
+    scope = earlier.read_info().scope if earlier else request.scope
+    cells = _cells_of(earlier, matrix, request) if earlier else chosen_cells(matrix, request)
+    _check_before_installing(matrix, cells, scope, asked)
+    run = earlier or RunFolder.create(matrix.reports, [unstarted_info(cell) for cell in cells], scope)
+    with _sole_writer(run):
+        withdraw_latest(matrix.reports)
+        with show_progress() as progress:
+            stopped_by = Execution(
+                matrix, cells, scope, run, progress, request.jobs, request.batch
+            ).carry_out()
+        advice = f"The run was stopped ({stopped_by}). Its results are kept: `opmatrix run --resume` does the rest."
+        try:
+            table = load_runs([run])
+            if not stopped_by:
+                for column in table.columns:
+                    write_cell_junit(table.cases, column)
+                run.finish()
+            is_whole = _is_whole(table, run)
+            _mention_unmatched(table, scope)
+            report = build_report(table, pose(table, asked, matrix, matrix.reports))
+            publish(report, matrix.reports, gate=request.gate)
+        except OSError:
+            if not stopped_by:
+                raise
+    if stopped_by:
+        raise EvidenceError(advice)
+    if not is_whole:
+        return Exit.INCOMPLETE
+    return VERDICT_EXITS[report.verdict.state] if request.gate else Exit.DONE
+
+
+def chosen_cells(matrix: Matrix, request: Request) -> list[Cell]:
+    cells = matrix.select(request.cells)
+    pinned_run, pinned_cell = split_reference(matrix.config.baseline)
+    if pinned_run and not request.cells:
+        # The last cell stays even so: against its own earlier run, it qualifies a new driver.
+        cells = [cell for cell in cells[:-1] if cell.name != pinned_cell] + cells[-1:]
+    return [_overridden(cell, request.device, request.timeout) for cell in cells]
+
+
+def _overridden(cell: Cell, device: str | None, timeout: float | None) -> Cell:
+    return replace(cell, device=resolve_device(device or cell.device), timeout=timeout or cell.timeout)
+
+
+def _check_before_installing(matrix: Matrix, cells: list[Cell], scope: Scope, asked: Asked) -> None:
+    matrix.check_paths(cells)
+    pinned = matrix.config.baseline if split_reference(matrix.config.baseline)[0] else None
+    for reference in (asked.baseline or pinned, asked.candidate):
+        check_reference(reference, matrix.reports, [cell.name for cell in cells])
+    if asked.trace:
+        TraceScope.load(asked.trace)
+    if scope.npu_as_cpu and (other := next((cell for cell in cells if cell.device != "cpu"), None)):
+        raise InputError(
+            f"--npu-as-cpu rehearses on the CPU, but {other.name} runs on {other.device}. Add --device cpu."
+        )
+
+
+def _run_to_resume(matrix: Matrix, request: Request) -> RunFolder:
+    unfinished = [run for run in list_runs(matrix.reports) if not run.read_info().finished]
+    # With no options, it continues whatever was cut short last.
+    matching = [run for run in unfinished if request.scope in (Scope(), run.read_info().scope)]
+    if not matching:
+        why = (
+            "was started with other options" if unfinished else "does not exist: every run here has finished"
+        )
+        raise InputError(f"Cannot resume: the run to resume {why}. Leave out --resume to start a new one.")
+    return matching[-1]
+
+
+def _cells_of(run: RunFolder, matrix: Matrix, request: Request) -> list[Cell]:
+    by_name = {cell.name: cell for cell in matrix.cells}
+    cells = []
+    for name in run.read_info().cells:
+        stored = run.cell(name).read_info()
+        if name not in by_name:
+            raise InputError(
+                f"Cannot resume: {matrix.path.name} no longer has the cell {name}. Start a new run."
+            )
+        cells.append(_overridden(by_name[name], request.device or stored.device, request.timeout))
+    return cells
+
+
+@contextmanager
+def _sole_writer(run: RunFolder) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(run.lock, blocking=False))
+        except Timeout:
+            raise InputError(
+                f"Cannot resume: run {run.path.name} is still going. Wait for it, or stop it."
+            ) from None
+        yield
+
+
+def _is_whole(table: Table, run: RunFolder) -> bool:
+    """A shard has done its part even though the other shards are not here."""
+    infos = [run.cell(column.name).read_info() for column in table.columns]
+    return not any(info.cause or info.gaps for info in infos) and not any(
+        "missing" in c.counts for c in table.columns
+    )
+
+
+def _mention_unmatched(table: Table, scope: Scope) -> None:
+    if scope.shard or not any(column.state != "broken" for column in table.columns):
+        return
+    cases = table.cases
+    for flag, globs, names in (
+        ("--op", scope.ops, cases.ops),
+        ("--mode", scope.modes, cases.modes),
+        ("--case", scope.cases, cases.ids),
+    ):
+        for glob in globs:
+            if not any(map(matcher([glob]), names)):
+                print(f"opmatrix: {flag} {glob} selected no case.", file=sys.stderr)

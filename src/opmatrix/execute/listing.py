@@ -1,0 +1,125 @@
+"""Makes a cell's case list. A file that cannot be collected becomes a case of its own, and costs no other."""
+
+import asyncio
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opmatrix.execute.process import DiedError, Event
+from opmatrix.execute.slots import Slots
+from opmatrix.execute.units import Listing, Source
+from opmatrix.execute.workers import Workers
+from opmatrix.hashing import digest, file_sha256
+from opmatrix.plan.cells import OPINFO
+from opmatrix.provision.private_path import IN_CELL_PACKAGES, package_folder
+from opmatrix_cell.records import TEST_MODE, Planned, Result, operator_of_test
+
+
+def suite_path(suite: str) -> str:
+    return (
+        str(package_folder("opmatrix_cell") / "ops" / "opinfo" / "ops_opinfo.py")
+        if suite == OPINFO
+        else suite
+    )
+
+
+def suite_hash(suites: tuple[str, ...]) -> str:
+    """Covers our in-cell code, the suites' Python files, and the helpers beside a file that is named alone."""
+    hashes = []
+    for top in [*map(package_folder, IN_CELL_PACKAGES), *(Path(s) for s in suites if s != OPINFO)]:
+        files = list(top.parent.glob("*.py")) if top.is_file() else []
+        for folder, subfolders, names in os.walk(top):
+            subfolders[:] = [
+                s for s in subfolders if s[0] != "." and not Path(folder, s, "pyvenv.cfg").exists()
+            ]
+            files += [Path(folder, name) for name in names if name.endswith(".py")]
+        hashes.append({os.path.relpath(file, top): file_sha256(file) for file in files if file.is_file()})
+    return digest([hashes, OPINFO in suites])
+
+
+@dataclass
+class Lister:
+    workers: Workers
+    root: Path
+    listing: Listing = field(default_factory=list)
+    # The results of the files and classes that could not be collected.
+    uncollected: dict[str, Result] = field(default_factory=dict)
+    _test_files: dict[str, None] = field(default_factory=dict)
+
+    async def list_operators(self, suites: tuple[str, ...]) -> list[str]:
+        """Also finds the test files. Returns the suites that hold neither kind."""
+        empty = []
+        for suite in suites:
+            found = await self._find(suite_path(suite))
+            if found and not found["operators"] and not found["tests"]:
+                empty.append(os.path.relpath(suite, self.root))
+            self._test_files.update(dict.fromkeys(found.get("tests", ())))
+            if found.get("operators"):
+                self.listing += await self._collect(Source(tuple(found["operators"]), operators=True), None)
+        return empty
+
+    async def list_tests(self, slots: Slots, devices: list[str] | None, lanes: int) -> None:
+        """Importing a test file may touch the device, so each lane holds one."""
+        listings: dict[str, Listing] = {file: [] for file in self._test_files}
+        waiting = list(listings)
+
+        async def lane() -> None:
+            async with slots.take(devices) as device:
+                while waiting:
+                    file = waiting.pop()
+                    listings[file] = await self._collect(Source((file,), operators=False), device)
+                    unlisted.discard(file)
+                    if not unlisted:
+                        # The other lanes may be waiting for a slot that another cell holds.
+                        for task in tasks:
+                            task.cancel()
+
+        unlisted = set(waiting)
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(lane()) for _ in range(min(lanes, len(waiting)))]
+        self.listing += [entry for listing in listings.values() for entry in listing]
+        for case in sorted(self.uncollected):
+            self.listing.append((Source((), False), Planned(operator_of_test(case), TEST_MODE, [case])))
+
+    async def _find(self, path: str) -> Event:
+        process = await self.workers.blank()
+        try:
+            found = await process.ask("find", self.workers.limit, path=path)
+            if found["message"]:
+                raise DiedError("error", found["message"], process.recent_output())
+        except DiedError as error:
+            self._blame(path, error)
+            return {}
+        finally:
+            await process.close()
+        return found
+
+    async def _collect(self, source: Source, device: str | None) -> Listing:
+        listing: Listing = []
+        current = source.files[0]
+
+        def heard(event: Event) -> None:
+            nonlocal current
+            if event["event"] == "collecting" and event["file"] in source.files:
+                current = event["file"]
+            elif event["event"] == "planned":
+                listing.append((source, Planned(**event["group"])))
+            elif event["event"] == "uncollected":
+                self.uncollected[event["case"]] = Result(event["case"], event["status"], event["message"])
+
+        process = await self.workers.blank(device)
+        try:
+            reply = await self.workers.collect(process, source, heard)
+        except DiedError as error:
+            self._blame(current, error)
+            others = tuple(file for file in source.files if file != current)
+            return await self._collect(Source(others, source.operators), device) if others else []
+        if source.operators:
+            await self.workers.keep_as_parent(process, source, reply)
+        else:
+            await process.close()
+        return listing
+
+    def _blame(self, path: str, error: DiedError) -> None:
+        case = os.path.relpath(path, self.root)
+        self.uncollected[case] = Result(case, error.status, f"while collecting: {error.message}")

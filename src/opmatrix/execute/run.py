@@ -1,0 +1,160 @@
+"""Runs all the cells of a run side by side. No cell's trouble stops another."""
+
+import asyncio
+import os
+import shutil
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
+
+import msgspec
+
+from opmatrix.errors import BrokenCellError
+from opmatrix.execute.progress import CellProgress, Progress
+from opmatrix.execute.slots import Slots
+from opmatrix.execute.supervisor import UNFINISHED, Supervisor
+from opmatrix.plan.cells import Cell
+from opmatrix.plan.matrix import Matrix
+from opmatrix.provision.stack import Stack, declared_info, provision
+from opmatrix.redact import Redactor
+from opmatrix.store.folder import RunFolder
+from opmatrix.store.manifest import CellInfo, Scope
+
+T = TypeVar("T")
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def unstarted_info(cell: Cell) -> CellInfo:
+    """What stands in the run folder until the cell finishes, and so after a kill."""
+    return msgspec.structs.replace(declared_info(cell), gaps=[UNFINISHED])
+
+
+@dataclass
+class Execution:
+    matrix: Matrix
+    cells: list[Cell]
+    scope: Scope
+    run: RunFolder
+    progress: Progress
+    jobs: int | None = None
+    batch: bool = True
+    _first_with: dict[str, tuple[Cell, asyncio.Event]] = field(default_factory=dict)
+
+    def carry_out(self) -> str:
+        """Returns what stopped the run, or an empty string if it came to its end."""
+        self.progress.cells.update({cell.name: CellProgress() for cell in self.cells})
+        try:
+            return asyncio.run(self._until_stopped())
+        except BaseExceptionGroup as group:
+            error = first_leaf(group)
+            # A full disk, most likely. The journal is whole up to its last line.
+            if isinstance(error, OSError):
+                return f"{error.strerror or error}"
+            raise error from None
+
+    async def _until_stopped(self) -> str:
+        loop, work = asyncio.get_running_loop(), asyncio.ensure_future(self._all_cells())
+        received: list[signal.Signals] = []
+
+        def stop(number: signal.Signals) -> None:
+            received.append(number)
+            work.cancel()
+
+        for number in _STOP_SIGNALS:
+            # Under nohup a hang-up is ignored, and stays so.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                loop.add_signal_handler(number, stop, number)
+        try:
+            await work
+        except asyncio.CancelledError:
+            return received[0].name
+        return ""
+
+    async def _all_cells(self) -> None:
+        # A timed case must have the CPU to itself. An NPU worker has its device to itself anyway.
+        timed_on_host = self.scope.timing and any(cell.device != "npu" for cell in self.cells)
+        slots = Slots(1 if timed_on_host else self.jobs, self.progress.say)
+        async with asyncio.TaskGroup() as group:
+            for cell in self.cells:
+                task = group.create_task(self._one_cell(cell, slots))
+                if self.scope.timing:
+                    await asyncio.wait([task])
+
+    async def _one_cell(self, cell: Cell, slots: Slots) -> None:
+        folder, shown = self.run.cell(cell.name), self.progress.cells[cell.name]
+        first, first_ended = self._first_with.setdefault(_execution_key(cell), (cell, asyncio.Event()))
+        redactor = Redactor(os.environ, cell.env)
+        stored = folder.read_info()
+        info = declared_info(cell)
+        try:
+            if first is not cell:
+                shown.stage = "waiting for its twin"
+                await first_ended.wait()
+            shown.stage = "installing"
+            stack = await _in_background(partial(self._provision, cell, redactor))
+            info = stack.info
+            info.execution = f"{self.run.path.name}:{first.name}"
+            if first is cell:
+                await Supervisor(
+                    stack, self.matrix, self.scope, folder, slots, redactor, self.progress, self.batch
+                ).run()
+            else:
+                self._share_results(first, info)
+        except* BrokenCellError as group:
+            info.cause, info.gaps = redactor.text(str(first_leaf(group))), []
+            # Kept, so that a later resume still knows which stack the journal came from.
+            info.stack, info.suite = info.stack or stored.stack, info.suite if info.stack else stored.suite
+        info.mode_faults = {mode: redactor.text(cause) for mode, cause in info.mode_faults.items()}
+        folder.write_info(info)
+        shown.stage = (
+            "broken" if info.cause else "done" if first is cell else f"same environment as {first.name}"
+        )
+        shown.ended = True
+        if first is cell:
+            first_ended.set()
+
+    def _provision(self, cell: Cell, redactor: Redactor) -> Stack:
+        def log(output: str) -> None:
+            self.run.cell(cell.name).add_to_log("install", redactor.text(output))
+
+        return provision(cell, self.matrix, os.environ, say=self.progress.say, log=log)
+
+    def _share_results(self, first: Cell, info: CellInfo) -> None:
+        source, target = self.run.cell(first.name), self.run.cell(info.name)
+        for original, copy in ((source.case_list, target.case_list), (source.journal, target.journal)):
+            if original.exists():
+                shutil.copyfile(original, copy)
+        ran = source.read_info()
+        for name in ("torch", "loaded", "stack", "suite", "cause", "mode_faults", "gaps"):
+            setattr(info, name, getattr(ran, name))
+
+
+def _execution_key(cell: Cell) -> str:
+    """Off the NPU, CANN takes no part, so cells that differ in nothing else need one execution."""
+    if cell.device == "npu":
+        return cell.name
+    # Naming a CANN can hold numpy back, so its presence still counts.
+    return repr(replace(cell, name="", cann=str(bool(cell.cann or cell.torch_npu))))
+
+
+def first_leaf(error: BaseException) -> BaseException:
+    return first_leaf(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+async def _in_background(work: Callable[[], T]) -> T:
+    """Unlike `asyncio.to_thread`, it does not make Ctrl-C wait for a download to end."""
+    outcome: Future[T] = Future()
+
+    def call() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return await asyncio.wrap_future(outcome)

@@ -1,0 +1,158 @@
+"""Everything that is needed to start a process in a cell."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from opmatrix.errors import BrokenCellError
+from opmatrix.hashing import digest
+from opmatrix.plan.cells import Cell
+from opmatrix.plan.matrix import Matrix
+from opmatrix.plan.versions import package_in_range
+from opmatrix.provision.environment import ensure_environment
+from opmatrix.provision.inventory import Inventory, take_inventory
+from opmatrix.provision.private_path import missing_tools, own_code
+from opmatrix.provision.recipe import recipe_for
+from opmatrix.redact import Redactor
+from opmatrix.store.manifest import CellInfo
+from opmatrix_cell.records import Loaded
+
+# One worker per core, and so one thread per worker. Forking a threaded process would also hang its child.
+_ONE_THREAD = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS")
+# The caller's shell must not be able to drop cases, or turn a compile case into an eager one.
+_NOT_INHERITED = (
+    "PYTEST_",
+    "PYTHONHOME",
+    "PYTHONOPTIMIZE",
+    "TORCHDYNAMO_DISABLE",
+    "TORCHDYNAMO_SUPPRESS_ERRORS",
+    "TORCH_COMPILE_DISABLE",
+    "TORCH_DEVICE_BACKEND_AUTOLOAD",
+)
+
+
+@dataclass
+class Stack:
+    cell: Cell
+    info: CellInfo
+    python: str
+    environ: dict[str, str]
+    # Our in-cell code, then the test tools that the environment lacks.
+    private_path: list[Path]
+    atb: bool = False
+
+    def command(self, module: str, *arguments: object) -> list[str]:
+        """Calls `main(*arguments)` of an in-cell module, in the cell's Python."""
+        launcher = self.private_path[0] / "opmatrix_cell" / "launch.py"
+        path = json.dumps([str(folder) for folder in self.private_path])
+        return [self.python, "-u", str(launcher), path, module, *map(json.dumps, arguments)]
+
+    def accept(self, loaded: Loaded) -> None:
+        """Records what a worker loaded. Raises if that is not the cell's stack."""
+        self.info.loaded = loaded
+        for part in ("python", "torch", "torch_npu"):
+            _require(part, getattr(self.info, part), getattr(loaded, part), "was loaded")
+            setattr(self.info, part, getattr(self.info, part) or getattr(loaded, part))
+
+    def identity(self) -> str:
+        """What a compile cache, a resumed run and the shards of one run must agree on."""
+        info = self.info
+        content = [info.packages, info.wheels, info.cann, info.cann_components, info.device, self.cell.env]
+        return digest([*content, info.loaded.python, info.loaded.driver, info.loaded.soc])
+
+    def use_caches(self, cache: Path) -> None:
+        """Their defaults are shared by every environment of a user."""
+        for variable, name in (("TORCHINDUCTOR_CACHE_DIR", "inductor"), ("TRITON_CACHE_DIR", "triton")):
+            folder = cache / "compiled" / self.identity() / name
+            folder.mkdir(parents=True, exist_ok=True)
+            self.environ[variable] = self.cell.env.get(variable, str(folder))
+
+
+def declared_info(cell: Cell) -> CellInfo:
+    return CellInfo(
+        name=cell.name,
+        device=cell.device,
+        modes=list(cell.modes) if cell.modes else None,
+        env=Redactor(os.environ, cell.env).variables(cell.env),
+        python=cell.versions["python"],
+        torch=cell.versions["torch"],
+        torch_npu=cell.versions["torch_npu"],
+        cann=cell.cann,
+    )
+
+
+def provision(
+    cell: Cell,
+    matrix: Matrix,
+    environ: Mapping[str, str],
+    *,
+    say: Callable[[str], None],
+    log: Callable[[str], None],
+) -> Stack:
+    """Blocks while it installs. `say` tells the user, and `log` keeps the installers' output."""
+    variables = _variables(cell, environ)
+    private_path = [own_code(matrix.cache)]
+    if cell.interpreter:
+        inventory = take_inventory(cell.interpreter, variables)
+        private_path += missing_tools(inventory, cell.wheelhouse, matrix.cache, environ)
+        # Even bytecode would change an environment that is not ours.
+        variables["PYTHONPYCACHEPREFIX"] = str(matrix.cache / "bytecode")
+    else:
+        recipe = recipe_for(cell, matrix.cache, environ)
+        inventory = ensure_environment(cell.name, recipe, matrix.cache, environ, say=say, log=log)
+    variables["PATH"] = os.pathsep.join(
+        [str(Path(inventory.python).parent), variables.get("PATH", os.defpath)]
+    )
+    return Stack(cell, _installed_info(cell, inventory), inventory.python, variables, private_path)
+
+
+def _variables(cell: Cell, environ: Mapping[str, str]) -> dict[str, str]:
+    variables = {name: value for name, value in environ.items() if not name.startswith(_NOT_INHERITED)}
+    variables.update(dict.fromkeys(_ONE_THREAD, "1"), PYTHONHASHSEED="0")
+    # Otherwise `import torch` imports torch_npu, which fails without CANN. The npu device imports it itself.
+    variables["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    return variables | cell.env
+
+
+def _installed_info(cell: Cell, inventory: Inventory) -> CellInfo:
+    info = declared_info(cell)
+    info.packages, info.wheels, info.torch_packages = (
+        inventory.packages,
+        inventory.wheels,
+        inventory.torch_packages,
+    )
+    installed = {
+        "python": inventory.python_version,
+        "torch": inventory.packages.get("torch", ""),
+        "torch_npu": inventory.packages.get("torch-npu", ""),
+    }
+    info.loaded.python = inventory.python_version
+    if info.torch_npu and not installed["torch_npu"]:
+        raise BrokenCellError(f"The cell names torch_npu {info.torch_npu}, but {inventory.python} has none.")
+    for part, version in installed.items():
+        _require(part, getattr(info, part), version, "is installed")
+        setattr(info, part, getattr(info, part) or version)
+    return info
+
+
+def _require(part: str, declared: str, found: str, how: str) -> None:
+    """An empty version is unknown, not a mismatch."""
+    if declared and found and not _is_same(part, declared, found):
+        raise BrokenCellError(
+            f"The cell names {part} {declared}, but {part} {found} {how}. "
+            "Correct the cell, or check its interpreter and PYTHONPATH."
+        )
+
+
+def _is_same(part: str, declared: str, found: str) -> bool:
+    if part == "python":
+        return f"{found}.".startswith(f"{declared}.")
+    try:
+        # A build's local label can be in its metadata and not in its module, or the reverse.
+        return package_in_range(found, declared if Version(found).local else Version(declared).public)
+    except InvalidVersion:
+        return declared == found

@@ -1,0 +1,93 @@
+"""Runs a user's own pytest test, with its fixtures and plugins, and reduces its reports to one result."""
+
+from __future__ import annotations
+
+import random
+import sys
+import zlib
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+
+from opmatrix_cell.devices import Device, Observation
+from opmatrix_cell.records import Result, Status
+
+
+def seed_generators(name: str) -> None:
+    """A test then draws the same inputs in every cell, whatever ran before it."""
+    seed = zlib.crc32(name.encode("utf-8", "backslashreplace"))
+    random.seed(seed)
+    np.random.seed(seed)
+
+
+def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if hasattr(report, "wasxfail"):
+        return f"expected to fail: {report.wasxfail or 'no reason given'}"
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
+    return reason.removeprefix("Skipped: ") or "skipped by the test, with no reason given"
+
+
+def cause_of(report: pytest.TestReport | pytest.CollectReport) -> str:
+    """The exception's own line, then pytest's account."""
+    text = report.longreprtext
+    crash = getattr(report.longrepr, "reprcrash", None)
+    marked = [line[1:].strip() for line in text.splitlines() if line.startswith("E ")]
+    headline = crash.message.partition("\n")[0] if crash else marked[-1] if marked else ""
+    return f"{headline}\n\n{text}".strip()
+
+
+class UserTests:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._reports: list[pytest.TestReport] = []
+        self._errors: list[BaseException] = []
+        self._seen = Observation()
+
+    def check(self, case: str, item: pytest.Item, following: pytest.Item | None) -> Result:
+        self._reports, self._errors, self._seen = [], [], Observation()
+        seed_generators(case)
+        torch.default_generator.manual_seed(random.getrandbits(32))
+        if "torch._dynamo" in sys.modules:
+            # After eight recompiles of one function, dynamo runs it eagerly and says nothing.
+            torch._dynamo.reset()
+        body = item.runtest
+
+        def observed() -> None:
+            with self._device.observe() as self._seen:
+                body()
+
+        item.runtest = observed  # type: ignore[method-assign]
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        return Result(case, *self._outcome(), kernels=self._seen.kernels)
+
+    def _outcome(self) -> tuple[Status, str]:
+        if failed := next((report for report in self._reports if report.failed), None):
+            error = self._errors[0] if self._errors else None
+            if error is None or isinstance(error, (AssertionError, pytest.fail.Exception)):
+                return ("fail" if failed.when == "call" else "error"), cause_of(failed)
+            status, message = self._device.diagnose(error)
+            return status, f"{message}\n\n{failed.longreprtext}"
+        # Subtests report before the test that holds them, so the last word of each phase is the test's own.
+        phases = {report.when: report for report in self._reports}
+        if skipped := next((report for report in phases.values() if report.skipped), None):
+            return "skipped", skip_reason(skipped)
+        if "call" not in phases:
+            return "missing", "a pytest plugin kept the test from running"
+        if retried := next((report for report in self._reports if str(report.outcome) == "rerun"), None):
+            return "flaky", cause_of(retried)
+        return ("fallback" if self._seen.fell_back else "pass"), ""
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Any:
+        if (yield).get_result().failed and call.excinfo:
+            self._errors.append(call.excinfo.value)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self) -> tuple[str, str, str]:
+        """No progress letters: the process's output is kept for the test's own words."""
+        return "", "", ""
