@@ -1,0 +1,78 @@
+"""Which cases an operator has in a mode."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from opmatrix_cell.ops.cases import Case
+from opmatrix_cell.ops.declare import DeclarationError, Form, Operator
+from opmatrix_cell.ops.modes import Mode
+from opmatrix_cell.ops.rules import Variant
+
+
+class Recipe(NamedTuple):
+    """A case whose inputs are yet to be made."""
+
+    form: Form
+    options: Mapping[str, Any]
+    dtype: str
+    variant: Variant
+
+    def make(self, case_id: str, mode: Mode) -> Case:
+        return Case(case_id, *self, small=mode.name == "backward")
+
+
+def _label(value: object) -> str:
+    if isinstance(value, (tuple, list)):
+        return "x".join(map(_label, value))
+    return re.sub(r"[^\w.+-]", "", str(value))
+
+
+def _recipes(form: Form, mode: Mode) -> Iterator[tuple[str, Recipe]]:
+    prefixes = [
+        "".join([f"{form.label}," if form.label else "", *(f"{k}={_label(v)}," for k, v in options.items())])
+        for options in form.options
+    ]
+    for dtype in mode.dtypes(form):
+        variants = [variant for variant in form.variants_in(dtype) if mode.takes(variant)]
+        basic = [variant for variant in variants if variant.basic or form.variants is not None]
+        # In float32 every option meets every rule, but a gradient costs too much for that.
+        crossed = dtype == "float32" and mode.name != "backward"
+        for number, (options, prefix) in enumerate(zip(form.options, prefixes)):
+            for variant in variants if crossed or number < form.lead else basic:
+                yield f"{mode.name}/{dtype}/{prefix}{variant.name}", Recipe(form, options, dtype, variant)
+
+
+def forms_in(operator: Operator, mode: Mode, device_type: str) -> list[Form]:
+    return [
+        form
+        for form in operator.forms
+        if mode.applies(operator.name, form) and form.device in ("", device_type)
+    ]
+
+
+def plan(
+    operator: Operator, mode: Mode, profile: str = "full", device_type: str = "cpu"
+) -> dict[str, Recipe]:
+    """The recipes by case id, in a fixed order."""
+    planned: dict[str, Recipe] = {}
+    for form in forms_in(operator, mode, device_type):
+        excluded = re.compile("|".join(map(fnmatch.translate, form.without)) or "(?!)")
+        for name, recipe in _recipes(form, mode):
+            if (
+                not excluded.match(name)
+                and planned.setdefault(f"{operator.name}/{name}", recipe) is not recipe
+            ):
+                raise DeclarationError(
+                    f"{operator.name}/{name} is declared twice: rename a variant or option"
+                )
+        if mode.name == "compile" and profile == "quick" and planned and form.variants is None:
+            first = next((case for case, recipe in planned.items() if recipe.dtype == "float32"), None)
+            first = first or next(
+                reversed([c for c, recipe in planned.items() if recipe.variant.name == "ordinary"])
+            )
+            return {first: planned[first]}
+    return planned

@@ -1,0 +1,1 @@
+"""The shared operator suite. Each ops_*.py file declares one family."""
