@@ -50,20 +50,17 @@ class JUnitFile:
 def read_junit(path: Path) -> JUnitFile:
     file = JUnitFile()
     # For each suite still open, where its entries start.
-    starts: dict[int, int] = {}
+    starts: list[int] = []
 
     def on_end(node: Node) -> None:
-        start = starts.pop(id(node), len(file.entries))
-        if node.parent is not None:
-            starts.setdefault(id(node.parent), start)
         if node.tag != "testcase":
-            _close_suite(node, file, start)
+            _close_suite(node, file, starts.pop())
         elif node.attributes.get("name", "").strip():
             file.entries.append(_entry(node))
         else:
             file.gaps.append("has a test with no name, which an interrupted run leaves behind")
 
-    file.digest = parse(path, on_end)
+    file.digest = parse(path, lambda: starts.append(len(file.entries)), on_end)
     return file
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -44,14 +44,14 @@ class Node:
     tag: str
     attributes: dict[str, str]
     parent: "Node | None"
-    children: list[Child] = field(default_factory=list)
-    properties: dict[str, str] = field(default_factory=dict)
+    children: list[Child]
+    properties: dict[str, str]
 
 
-def parse(path: Path, on_end: Callable[[Node], None]) -> str:
-    """Calls `on_end` as each node closes, and returns a hash of the file."""
+def parse(path: Path, on_suite: Callable[[], None], on_end: Callable[[Node], None]) -> str:
+    """Calls `on_suite` as each suite opens and `on_end` as each node closes. Returns a hash of the file."""
     try:
-        return _Parser(path, on_end).run()
+        return _Parser(path, on_suite, on_end).run()
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
@@ -59,8 +59,9 @@ def parse(path: Path, on_end: Callable[[Node], None]) -> str:
 
 
 class _Parser:
-    def __init__(self, path: Path, on_end: Callable[[Node], None]) -> None:
+    def __init__(self, path: Path, on_suite: Callable[[], None], on_end: Callable[[Node], None]) -> None:
         self._path = path
+        self._on_suite = on_suite
         self._on_end = on_end
         self._open: list[Node | Child | None] = []
         self._node: Node | None = None
@@ -116,7 +117,7 @@ class _Parser:
         self._refuse("has a DOCTYPE, which JUnit files never need", "If it is a JUnit file, remove that line")
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
-        tag = name.rpartition(":")[2]
+        tag = name.rpartition(":")[2] if ":" in name else name
         if len(self._open) >= DEEPEST_NESTING:
             self._refuse(
                 f"nests elements over {DEEPEST_NESTING} deep", "Give the file that the test runner wrote"
@@ -133,7 +134,9 @@ class _Parser:
         self._started = True
         opened: Node | Child | None = None
         if tag in ("testcase", "testsuite", "testsuites"):
-            opened = self._node = Node(tag, attributes, self._node)
+            opened = self._node = Node(tag, attributes, self._node, [], {})
+            if tag != "testcase":
+                self._on_suite()
         elif self._node is not None and tag == "property":
             self._node.properties[attributes.get("name", "")] = attributes.get("value", "")
         elif self._node is not None and self._open[-1] is self._node:

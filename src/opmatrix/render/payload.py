@@ -2,7 +2,6 @@
 
 import base64
 import zlib
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -28,16 +27,19 @@ _WAIVED = 128
 
 
 class _Arrays:
-    """Typed arrays laid end to end. The script finds each by its offset."""
+    """Arrays of unsigned integers laid end to end, each as narrow as its values allow."""
 
     def __init__(self) -> None:
         self.content = bytearray()
 
-    def add(self, values: Iterable[int] | NDArray[Any], dtype: str = "u1") -> int:
+    def add(self, values: list[int] | NDArray[Any]) -> tuple[int, int]:
+        """Returns the array's offset, and the bytes that a value takes."""
         self.content += bytes(-len(self.content) % 4)
         offset = len(self.content)
-        self.content += np.asarray(values).astype(dtype).tobytes()
-        return offset
+        array = np.asarray(values, np.uint32)
+        width = np.min_scalar_type(array.max(initial=0)).itemsize
+        self.content += array.astype(f"<u{width}").tobytes()
+        return offset, width
 
 
 def pack(report: Report) -> dict[str, str]:
@@ -60,9 +62,9 @@ def pack(report: Report) -> dict[str, str]:
         "moves": [[_KIND_CODES.index(kind or "") for kind in row] for row in MOVES],
         "testMode": TEST_MODE,
         "ids": list(map(printable, cases.ids)),
-        "op": arrays.add([ops.setdefault(op, len(ops)) for op in cases.ops], "<u4"),
+        "op": arrays.add([ops.setdefault(op, len(ops)) for op in cases.ops]),
         "ops": list(map(printable, ops)),
-        "slot": arrays.add(slot_of, "<u2"),
+        "slot": arrays.add(slot_of),
         "slots": list(slots),
         "varying": arrays.add(varying),
         "cells": [_cell(column, columns, arrays, messages) for column in columns],
@@ -98,10 +100,10 @@ def _cell(column: Column, columns: list[Column], arrays: _Arrays, messages: dict
         "device": column.info.device,
         "broken": column.state == "broken",
         "status": arrays.add(column.status),
-        "inputs": arrays.add(_input_classes(column, columns), "<u2"),
-        "error": arrays.add(_error_codes(column.error), "<u2"),
-        "message": arrays.add(message, "<u4"),
-        "trait": arrays.add(column.trait, "<u4"),
+        "inputs": arrays.add(_input_classes(column, columns)),
+        "error": arrays.add(_error_codes(column.error)),
+        "message": arrays.add(message),
+        "trait": arrays.add(column.trait),
         "traits": column.traits,
         "extras": extras,
     }

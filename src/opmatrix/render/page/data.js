@@ -2,10 +2,9 @@
 
 async function inflate(name) {
   const text = document.getElementById(`data-${name}`).textContent;
-  const binary = atob(text);
-  const bytes = new Uint8Array(binary.length);
-  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
+  // The built-in decoder is several times faster, and is missing from browsers before 2025.
+  const bytes = Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (byte) => byte.charCodeAt(0));
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate")));
 }
 
 async function loadData() {
@@ -14,18 +13,16 @@ async function loadData() {
     inflate("arrays").then((block) => block.arrayBuffer()),
     inflate("causes").then((block) => block.json()),
   ]);
-  const view = (Type, offset) => new Type(buffer, offset, data.ids.length);
-  data.op = view(Uint32Array, data.op);
-  data.slot = view(Uint16Array, data.slot);
-  data.varying = view(Uint8Array, data.varying);
-  for (const cell of data.cells) {
-    cell.status = view(Uint8Array, cell.status);
-    cell.inputs = view(Uint16Array, cell.inputs);
-    cell.error = view(Uint16Array, cell.error);
-    cell.message = view(Uint32Array, cell.message);
-    cell.trait = view(Uint32Array, cell.trait);
-  }
-  for (const key in data.pairs) data.pairs[key] = view(Uint8Array, data.pairs[key]);
+  const types = { 1: Uint8Array, 2: Uint16Array, 4: Uint32Array };
+  const unpack = (holder, names) => {
+    for (const name of names) {
+      const [offset, width] = holder[name];
+      holder[name] = new types[width](buffer, offset, data.ids.length);
+    }
+  };
+  unpack(data, ["op", "slot", "varying"]);
+  unpack(data.pairs, Object.keys(data.pairs));
+  for (const cell of data.cells) unpack(cell, ["status", "inputs", "error", "message", "trait"]);
   data.causes = causes.texts;
   data.cut = new Set(causes.cut);
   data.wholeMessage = async (number) => {
