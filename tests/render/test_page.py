@@ -162,6 +162,15 @@ def test_any_two_cells_compare_as_the_gate_would(page, tmp_path):
     expect(page.locator("[name=from]")).to_have_value("2")
 
 
+@pytest.mark.parametrize(("results", "heat"), [({CRASHED: "pass"}, "broken"), ({}, "No case matches")])
+def test_broken_cells_say_so(page, tmp_path, results, heat):
+    cells = [Cell("old", results), Cell("new", {}, {"cause": "no such wheel"})]
+    visit(page, outputs_of(tmp_path, report_of(tmp_path, cells)))
+    expect(page.locator("#cells")).to_contain_text("no such wheel")
+    expect(page.locator("#pair-summary")).to_have_text("Not compared: new is broken.")
+    expect(page.locator("#heat")).to_contain_text(heat)
+
+
 def test_hostile_text_stays_text(page, tmp_path):
     report = report_of(tmp_path, hostile_cells())
     report.inspection = inspection("old", "new", text=HOSTILE[1])

@@ -42,6 +42,19 @@ def test_it_starts_with_the_notices_and_ends_with_what_changed(tmp_path):
     assert max(map(len, lines)) <= 80
 
 
+def test_a_fix_does_not_cancel_a_regression_in_the_table(tmp_path):
+    cells = [Cell("old", {"t::a": "pass", "t::b": "fail"}), Cell("new", {"t::a": "fail", "t::b": "pass"})]
+    rows = [" ".join(line.split()) for line in printed(report_of(tmp_path, cells)).splitlines()[-4:-2]]
+    assert rows == ["t 1 pass 1 fail regression", "t 1 fail 1 pass fix"]
+
+
+def test_an_ascii_terminal_gets_escapes(tmp_path):
+    file = io.TextIOWrapper(io.BytesIO(), "ascii")
+    report = report_of(tmp_path, [Cell("old", {"t::é": "pass"}), Cell("new", {"t::é": "fail"})])
+    print_summary(report, Console(file=file), Path("index.html"), gate=True)
+    assert b"t::\\xe9" in file.buffer.getvalue()
+
+
 def test_twenty_cells_and_hundreds_of_findings_stay_short(tmp_path):
     cases = [f"op{index}/eager/int64/edges" for index in range(200)]
     cells = [Cell(f"{NAMES[2]}.{n}", dict.fromkeys(cases, "fail" if n == 19 else "pass")) for n in range(20)]

@@ -81,7 +81,7 @@ def _changed_ops(report: Report) -> Iterator[list[str]]:
 
     yield ["### What changed"]
     header = ["Operator", *(_text(column.name, 80) for column in columns), "Change"]
-    yield _table(header, map(row, changed), len(changed), _CHANGED, "operator")
+    yield _table(header, map(row, changed), len(changed), _CHANGED, "row")
     yield _more(len(report.table.columns) - len(columns), "cell")
 
 

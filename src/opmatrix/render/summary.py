@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from opmatrix.compare.model import KINDS, Comparison, Finding, Kind, Report
@@ -146,15 +146,16 @@ def list_findings(report: Report) -> list[Listed]:
 
 @dataclass
 class ChangedOp:
-    """One row of the table of what changed: the cases of an operator that changed in any comparison."""
+    """One row of the table of what changed: the cases of an operator that changed in the same ways."""
 
     op: str
-    rows: set[int] = field(default_factory=set)
-    kinds: set[Kind] = field(default_factory=set)
+    # Worst first.
+    kinds: list[Kind]
+    rows: list[int]
 
     @property
     def kinds_text(self) -> str:
-        return ", ".join(kind for kind in KINDS if kind in self.kinds)
+        return ", ".join(self.kinds)
 
     def statuses(self, column: Column) -> list[tuple[str, int]]:
         if column.state == "broken":
@@ -164,20 +165,22 @@ class ChangedOp:
 
 
 def changed_ops(report: Report, columns: list[Column]) -> list[ChangedOp]:
-    """The operators that changed between the given cells, worst first."""
+    """What changed between the given cells, worst first. In one row, a fix would cancel a regression."""
     names = {column.name for column in columns}
-    by_op: dict[str, ChangedOp] = defaultdict(lambda: ChangedOp(""))
-    ops = report.table.cases.ops
+    # By row, a bit for each of KINDS.
+    ways: dict[int, int] = defaultdict(int)
     for comparison in report.comparisons:
         if {comparison.before.name, comparison.after.name} <= names:
             for change in comparison.changes:
-                changed = by_op[ops[change.row]]
-                changed.op = ops[change.row]
-                changed.rows.add(change.row)
-                changed.kinds.add(change.kind)
-    return sorted(
-        by_op.values(), key=lambda each: (min(map(KINDS.index, each.kinds)), -len(each.rows), each.op)
-    )
+                ways[change.row] |= 1 << KINDS.index(change.kind)
+    groups: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for row, bits in ways.items():
+        groups[report.table.cases.ops[row], bits].append(row)
+    changed = [
+        ChangedOp(op, [kind for bit, kind in enumerate(KINDS) if bits >> bit & 1], rows)
+        for (op, bits), rows in groups.items()
+    ]
+    return sorted(changed, key=lambda each: (KINDS.index(each.kinds[0]), -len(each.rows), each.op))
 
 
 def columns_that_fit(report: Report, most: int) -> list[Column]:

@@ -1,5 +1,6 @@
 """The summary that ends a command. It is built from `Text`, never markup, so test names stay text."""
 
+from io import TextIOWrapper
 from itertools import groupby
 from pathlib import Path
 
@@ -31,6 +32,9 @@ _STYLES = {
 
 
 def print_summary(report: Report, console: Console, index_html_path: Path, *, gate: bool) -> None:
+    if isinstance(console.file, TextIOWrapper):
+        # A test's name may hold characters that the terminal's encoding lacks.
+        console.file.reconfigure(errors="backslashreplace")
     console.print()
     for notice in report.notices:
         _say(console, Text(one_line(notice, 1000), "bold yellow"), indent=0)
@@ -63,8 +67,8 @@ def _print_findings(report: Report, console: Console) -> None:
         if not previous or previous.comparison is not each.comparison:
             _say(console, Text(one_line(summary.pair_text(each.comparison)), "dim"))
         kind = Text(finding.kind, _STYLES.get(finding.kind, ""))
-        op = Text(one_line(finding.op, 80), "bold")
-        _say(console, Text.assemble(kind, " in ", op, f": {summary.moves_text(finding)}"))
+        op = "" if finding.op == "*" else Text.assemble(" in ", (one_line(finding.op, 80), "bold"))
+        _say(console, Text.assemble(kind, op, f": {summary.moves_text(finding)}"))
         _say(console, one_line(each.cause), indent=4)
         console.print(Text(f"    e.g. {one_line(each.example, 200)}", "dim"), soft_wrap=True)
         waiver = finding.waiver and f"Waived: {finding.waiver}"
@@ -143,7 +147,7 @@ def _print_changed_ops(report: Report, console: Console) -> None:
             statuses = [Text("\n").join(map(_status, each.statuses(column))) for column in columns]
             table.add_row(Text(one_line(each.op, 60), "bold"), *statuses, Text(each.kinds_text))
         console.print(table)
-    _say_more(console, len(changed) - MOST_OPS, "more operator")
+    _say_more(console, len(changed) - MOST_OPS, "more row")
     notes = list(dict.fromkeys(comparison.note for comparison in report.comparisons if comparison.note))
     if not changed:
         _say(console, summary.no_change_text(report))

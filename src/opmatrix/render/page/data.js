@@ -2,7 +2,7 @@
 
 async function inflate(name) {
   const text = document.getElementById(`data-${name}`).textContent;
-  // The built-in decoder is several times faster, and is missing from browsers before 2025.
+  // The built-in decoder is several times faster, and older browsers lack it.
   const bytes = Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (byte) => byte.charCodeAt(0));
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate")));
 }

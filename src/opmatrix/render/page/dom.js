@@ -34,6 +34,10 @@ function statusTile(status, narrow) {
   return el(`div.tile${narrow ? ".small.count" : ""}.s-${status}${heat}`, label, !narrow && statusLabel(status));
 }
 
+function brokenTile() {
+  return el("div.tile.small.broken.s-missing", { title: "This cell could not be installed or started" }, "broken");
+}
+
 // Led by the status that matters most, and hotter as more of the cases are in trouble.
 function countsTile(data, counts, narrow) {
   const order = [...TROUBLE, "fallback", "pass", "unsupported", "skipped"];

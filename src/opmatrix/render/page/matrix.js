@@ -1,5 +1,7 @@
 // The heat map: operators, opening to mode × dtype, then to cases.
 
+// What precedes a test's class: its file, or its package.
+const TEST_FOLDERS = /^[^:]*(\.py::|\.(?=[^:]*::))/;
 const NARROW_SCREEN = matchMedia("(max-width: 860px)");
 
 function isDense(data) {
@@ -48,7 +50,7 @@ function toggleRow(kind, key, label, open, onclick, tiles, changes) {
 function opRow({ data, view, go }, group, dense) {
   const op = data.ops[group.key];
   const toggle = () => go({ op: op === view.op ? "" : op, slot: "", case: "" });
-  const tiles = data.cells.map((_, cell) => countsTile(data, group.counts(cell), dense));
+  const tiles = data.cells.map(({ broken }, cell) => (broken ? brokenTile() : countsTile(data, group.counts(cell), dense)));
   return toggleRow("op", group.key, op, op === view.op, toggle, tiles, kindLabels(data, group.changes));
 }
 
@@ -109,7 +111,7 @@ function slotGrid({ data, view, go }, slots, chosen) {
 function caseRows({ data, view, kinds, go }, row) {
   const id = data.ids[row];
   const open = id === view.case;
-  const short = id.startsWith(`${view.op}/`) ? id.slice(view.op.length + 1) : id.slice(id.indexOf("::") + 1).replace(/^:/, "");
+  const short = id.startsWith(`${view.op}/`) ? id.slice(view.op.length + 1) : id.replace(TEST_FOLDERS, "");
   const label = short.length > 160 ? `${short.slice(0, 160)}…` : short;
   const tiles = data.cells.map((cell) => statusTile(data.statuses[cell.status[row]], isDense(data)));
   const change = kinds[row] ? kindLabel(data, kinds[row]) : "";
