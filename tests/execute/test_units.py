@@ -1,0 +1,53 @@
+import random
+
+import pytest
+
+from opmatrix.execute.units import Source, divide, longest_first
+from opmatrix_cell.records import Planned
+
+SUITE = Source(("ops_a.py",), operators=True)
+
+
+def random_listing(rng):
+    return [
+        (SUITE, Planned(f"op{op}", mode, [f"op{op}/{mode}/int8/{n}" for n in range(rng.randint(1, 40))]))
+        for op in range(30)
+        for mode in ("eager", "compile")
+    ]
+
+
+def batches(units):
+    return {tuple(unit.cases) for unit in units if unit.together}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_shards_partition_the_cases_and_never_change_a_batch(seed):
+    rng = random.Random(seed)
+    listing, total = random_listing(rng), rng.randint(2, 7)
+    whole = divide(listing, lanes=2, batch=True, shard=None)
+    # Each shard runs on a host of its own, with its own cores and collection order.
+    sharded = [
+        unit
+        for number in range(1, total + 1)
+        for unit in divide(
+            rng.sample(listing, len(listing)), lanes=rng.randint(1, 64), batch=True, shard=(number, total)
+        )
+    ]
+    planned = sorted(case for _, group in listing for case in group.cases)
+    assert sorted(case for unit in sharded for case in unit.cases) == planned
+    assert batches(sharded) == batches(whole)
+
+
+def test_a_new_case_leaves_most_batches_as_they_were():
+    listing = random_listing(random.Random(0))
+    before = batches(divide(listing, lanes=2, batch=True, shard=None))
+    listing.append((SUITE, Planned("abs", "compile", ["abs/compile/int8/0"])))
+    assert len(before - batches(divide(listing, lanes=2, batch=True, shard=None))) <= 2 < len(before)
+
+
+def test_what_took_longest_last_time_starts_first():
+    listing = [(SUITE, Planned(op, "eager", [f"{op}/eager/int8/0"])) for op in ("quick", "slow")]
+    units = longest_first(
+        divide(listing, lanes=1, batch=True, shard=None), {"slow/eager": 5, "quick/eager": 1}
+    )
+    assert [unit.name for unit in units] == ["slow/eager", "quick/eager"]
