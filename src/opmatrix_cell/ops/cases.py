@@ -15,7 +15,7 @@ import numpy as np
 
 from opmatrix_cell.ops import tensors, values
 from opmatrix_cell.ops.declare import Form
-from opmatrix_cell.ops.dtypes import INEXACT, Array, promote, rounded, widened
+from opmatrix_cell.ops.dtypes import COMPLEX, INEXACT, Array, promote, rounded, widened
 from opmatrix_cell.ops.operands import Operand
 from opmatrix_cell.ops.rules import Fill, Shape, Variant
 from opmatrix_cell.ops.tensors import Input
@@ -58,8 +58,9 @@ class Case:
     options: Mapping[str, Any]
     dtype: str
     variant: Variant
-    # Differentiating a reference costs two calls of it for each input element.
-    small: bool = False
+    # Differentiating a reference costs two calls of it for each input element. So such cases are small, and
+    # all dtypes and layouts share their values.
+    differentiated: bool = False
 
     def __post_init__(self) -> None:
         self.scalars: dict[str, Any] = {}
@@ -72,11 +73,13 @@ class Case:
     def _choose_sizes(self) -> dict[str, int]:
         form, chosen = self.form, dict(self.variant.sizes)
         # All differ, so that swapped dimensions show. The innermost spans a vector and a tail.
-        sizes = dict(zip(form.dimensions, (2, 3, 4, 2, 3, 2, 2) if self.small else (3, 5, 4, 6, 2, 7, 3)))
+        sizes = dict(
+            zip(form.dimensions, (2, 3, 4, 2, 3, 2, 2) if self.differentiated else (3, 5, 4, 6, 2, 7, 3))
+        )
         first = next(iter(form.operands.values()), Operand()).shape.split()
         innermost = first[-1] if first and first[-1] in sizes else next(reversed(sizes), "")
         if innermost:
-            sizes[innermost] = 5 if self.small else 19
+            sizes[innermost] = 5 if self.differentiated else 19
         if "*" in chosen:
             sizes = dict.fromkeys(sizes, chosen.pop("*"))
         if chosen.pop("large", 0):
@@ -88,7 +91,8 @@ class Case:
         return {name: size and max(size, form.at_least.get(name, 0)) for name, size in sizes.items()}
 
     def _add(self, place: int, name: str, operand: Operand) -> None:
-        variant, seed = self.variant, f"{self.id}:{name}"
+        variant = self.variant
+        seed = f"{self.id.partition('/')[0] if self.differentiated else self.id}:{name}"
         fill: Fill = "ordinary"
         dtype = operand.dtype or self.dtype
         if not operand.plain:
@@ -103,6 +107,9 @@ class Case:
         )
         if operand.below:
             drawn = values.indices(shape, _shape(operand.below, self._sizes)[0], operand.unique, seed)
+        elif self.differentiated and dtype in INEXACT:
+            coarsest = "complex64" if dtype in COMPLEX else "bfloat16"
+            drawn = rounded(values.draw(fill, coarsest, shape, seed, operand.within), dtype)
         else:
             drawn = values.draw(fill, dtype, shape, seed, operand.within)
         if variant.equal and not operand.plain and varied:

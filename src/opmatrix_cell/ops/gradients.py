@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,7 +16,8 @@ from opmatrix_cell.ops.tolerance import GRADIENT, Expected, allowance
 # What rounding inside a float64 reference may contribute to a difference, relative to its values.
 _NOISE = 16 * LIMITS["float64"].eps
 # Slopes that differ by more than this share meet at a kink. Steeper ones than the second mark a jump or pole.
-_KINK, _STEEPEST = 1e-4, 64.0
+_KINK, _STEEPEST = 1e-4, 16.0
+_STEP = 2.0**-18
 
 
 def _directions(values: Array) -> tuple[complex, ...]:
@@ -49,7 +53,11 @@ def _elementwise(case: Case, place: int, incoming: Array, dtype: str) -> Expecte
         noise = _NOISE * np.abs(incoming) * (np.abs(centre.values) + np.abs(x)) / step
         smooth = doubt <= _KINK * (np.abs(central) + np.abs(incoming)) + noise
         # Breakpoints lie on quarters. Elsewhere, unequal slopes mean only that one is nearby.
-        kink = ~smooth & (np.maximum(np.abs(left), np.abs(right)) < _STEEPEST) & (x.dtype.kind == "f")
+        kink = (
+            ~smooth
+            & (np.maximum(np.abs(left), np.abs(right)) < _STEEPEST * np.abs(incoming))
+            & (x.dtype.kind == "f")
+        )
         kink = kink & (np.real(x) % 0.25 == 0)
         low, high = np.minimum(left, right), np.maximum(left, right)
         if case.form.any_subgradient:
@@ -58,43 +66,53 @@ def _elementwise(case: Case, place: int, incoming: Array, dtype: str) -> Expecte
             # Autograd documents that it takes the subgradient of least magnitude.
             at_kink, width = np.clip(0, low, high), np.zeros(x.shape)
         slope = slope + direction * np.where(kink, at_kink, central)
-        slack = slack + noise + np.where(kink, width + 1e-7, doubt)
+        slack = slack + noise + np.where(kink, width + 1e-7, 2 * doubt)
         undefined = undefined | ~(smooth | kink)
     tolerance = allowance(GRADIENT, dtype, np.abs(slope), np.abs(incoming)) + slack
     shape = given[place].shape
     return Expected(_sum_to(slope, shape), dtype, _sum_to(tolerance, shape), _sum_to(undefined, shape) > 0)
 
 
+@dataclass(frozen=True)
+class _Point:
+    """Where a reference is differentiated. Cases that differ in dtype or layout share one."""
+
+    key: tuple[object, ...]
+    case: Case = field(compare=False)
+
+
+@lru_cache(maxsize=32)
+def _jacobians(point: _Point, place: int, outputs: int) -> tuple[Array, Array, Array]:
+    """The outputs, then their slopes to the right and to the left, by direction and input element."""
+    case, arguments = point.case, point.case.arguments()
+    x = arguments[place] = np.array(arguments[place], order="C")
+
+    def evaluate() -> Array:
+        return np.concatenate([output.values for output in case.answer(arguments)[:outputs]], axis=None)
+
+    centre, elements, directions = evaluate(), x.reshape(-1), _directions(x)
+    moved = np.empty((2, len(directions), x.size, centre.size), centre.dtype)
+    for index, value in enumerate(elements.tolist()):
+        for (side, sign), (number, direction) in itertools.product(enumerate((1, -1)), enumerate(directions)):
+            elements[index] = value + sign * _STEP * direction
+            moved[side, number, index] = evaluate()
+        elements[index] = value
+    return centre, (moved[0] - centre) / _STEP, (centre - moved[1]) / _STEP
+
+
 def _shaped(case: Case, place: int, incoming: Sequence[Array], dtype: str) -> Expected:
     arguments = case.arguments()
-    x = arguments[place] = np.array(arguments[place], order="C")
-    weights = np.concatenate([np.conj(entry).ravel() for entry in incoming])
-
-    def weighted() -> Array:
-        outputs = case.answer(arguments)[: len(incoming)]
-        flat = (
-            np.ravel(outputs[0].values) if len(outputs) == 1 else np.hstack([o.values.flat for o in outputs])
-        )
-        terms: Array = weights * flat
-        return terms
-
-    step, centre, elements = 2.0**-18, weighted(), x.reshape(-1)
-    slope, slack, scale = np.zeros_like(elements), np.zeros(x.size), 0.0
-    for direction in _directions(x):
-        moved = np.empty((2, x.size, centre.size))
-        for index, value in enumerate(elements.tolist()):
-            for side, sign in enumerate((1, -1)):
-                elements[index] = value + sign * step * direction
-                moved[side, index] = weighted().real
-            elements[index] = value
-        right, left = (moved[0] - centre.real) / step, (centre.real - moved[1]) / step
-        slope = slope + direction * (right + left).sum(axis=1) / 2
-        terms = np.abs(right + left).sum(axis=1) / 2
-        # At a tie, any slope between the two sides is right. Elsewhere their gap bounds the truncation.
-        gap = np.abs(right - left).sum(axis=1) / 2
-        tied = gap > _KINK * 10 * (terms + 1)
-        slack += np.where(tied, gap, gap * 1e-2) + _NOISE * np.abs(centre).sum() / step
-        scale = max(scale, terms.max(initial=0, where=~tied & np.isfinite(terms)))
+    x, weights = arguments[place], np.concatenate(incoming, axis=None).conj()
+    key = (case.source(), case.form.reference, *((entry.shape, entry.tobytes()) for entry in arguments))
+    centre, *slopes = _jacobians(_Point(key, case), place, len(incoming))
+    right, left = ((side * weights).real for side in slopes)
+    slope = np.array(_directions(x)) @ (right + left).sum(axis=-1) / 2
+    terms = np.abs(right + left).sum(axis=-1).max(axis=0) / 2
+    # At a tie, any slope between the two sides is right. Elsewhere their gap bounds the truncation.
+    gap = np.abs(right - left).sum(axis=(0, -1)) / 2
+    tied = gap > _KINK * 10 * (terms + 1)
+    slack = np.where(tied, gap, gap * 1e-2) + _NOISE * np.abs(centre * weights).sum() / _STEP
+    scale = terms.max(initial=0, where=~tied & np.isfinite(terms))
     tolerance = allowance(GRADIENT, dtype, np.full(x.size, scale)) + slack
     undefined = ~(slack < _STEEPEST)
     return Expected(slope.reshape(x.shape), dtype, tolerance.reshape(x.shape), undefined.reshape(x.shape))

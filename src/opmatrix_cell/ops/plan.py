@@ -11,6 +11,7 @@ from opmatrix_cell.ops.cases import Case
 from opmatrix_cell.ops.declare import DeclarationError, Form, Operator
 from opmatrix_cell.ops.modes import Mode
 from opmatrix_cell.ops.rules import Variant
+from opmatrix_cell.ops.tolerance import CHAINED
 
 
 class Recipe(NamedTuple):
@@ -22,7 +23,7 @@ class Recipe(NamedTuple):
     variant: Variant
 
     def make(self, case_id: str, mode: Mode) -> Case:
-        return Case(case_id, *self, small=mode.name == "backward")
+        return Case(case_id, *self, differentiated=mode.name == "backward" and not self.form.is_elementwise)
 
 
 def _label(value: object) -> str:
@@ -46,6 +47,11 @@ def _recipes(form: Form, mode: Mode) -> Iterator[tuple[str, Recipe]]:
                 yield f"{mode.name}/{dtype}/{prefix}{variant.name}", Recipe(form, options, dtype, variant)
 
 
+def _exclusions(form: Form) -> tuple[str, ...]:
+    # A sum that is rounded to float16 at every step may overflow on the way.
+    return (*form.without, *(["*/float16/*scaled-up"] if form.accuracy is CHAINED else []))
+
+
 def forms_in(operator: Operator, mode: Mode, device_type: str) -> list[Form]:
     return [
         form
@@ -60,7 +66,7 @@ def plan(
     """The recipes by case id, in a fixed order."""
     planned: dict[str, Recipe] = {}
     for form in forms_in(operator, mode, device_type):
-        excluded = re.compile("|".join(map(fnmatch.translate, form.without)) or "(?!)")
+        excluded = re.compile("|".join(map(fnmatch.translate, _exclusions(form))) or "(?!)")
         for name, recipe in _recipes(form, mode):
             if (
                 not excluded.match(name)

@@ -89,7 +89,7 @@ def _value_classes(dtype: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The classes that are crossed between operands, and those that all operands take together."""
     if dtype in FLOATS:
         crossed = ("units", "zero", "inf", "nan", "tiny", "huge")
-        return crossed, ("steps", "subnormal", "small", "large", "vast", "extremes")
+        return crossed, ("steps", "subnormal", "small", "large", "exp-limit", "vast", "extremes")
     if dtype in COMPLEX:
         return ("zero", "inf", "nan"), ("real-axis", "imaginary-axis", "small", "large")
     if dtype == "bool":
@@ -112,7 +112,7 @@ def _elementwise_values(dtype: str, arity: int) -> Iterator[Variant]:
     crossed, together = _value_classes(dtype)
     shapes = _vector_and_tail(dtype)
     for kind in together:
-        gradient = _BACKWARD if dtype in FLOATS and kind in ("steps", "large") else frozenset()
+        gradient = _BACKWARD if dtype in FLOATS and kind in ("steps", "large", "exp-limit") else frozenset()
         yield Variant(kind, FORWARD | gradient, (_most(kind),), shapes, basic=kind == "steps")
     for kinds in itertools.product(("ordinary", *crossed), repeat=arity):
         special = [kind for kind in kinds if kind != "ordinary"]

@@ -51,7 +51,8 @@ def _magnitudes(seed: str, count: int, low: int, high: int) -> Array:
     mantissa, exponent, sign = uniform(seed, 3 * count).reshape(3, count)
     # A mantissa short of 2 cannot round up to infinity.
     spread = np.ldexp(1 + mantissa * 0.984375, (low + np.floor(exponent * (high - low))).astype(np.int32))
-    return np.where(sign < 0.5, -spread, spread)
+    signed: Array = np.where(sign < 0.5, -spread, spread)
+    return signed
 
 
 def _exponents(kind: str, dtype: str) -> tuple[int, int] | None:
@@ -60,8 +61,8 @@ def _exponents(kind: str, dtype: str) -> tuple[int, int] | None:
     return {
         "subnormal": (bottom - 6, bottom),
         "tiny": (bottom, bottom + 3),
-        "small": (max(bottom + 3, -40), -3),
-        "large": (2, 7),
+        "small": (max(bottom + 3, -40), -2),
+        "large": (2, 6),
         "vast": (7, min(top - 2, 40)),
         "huge": (top - 2, top),
     }.get(kind)
@@ -78,6 +79,10 @@ def _floats(kind: str, dtype: str, seed: str, count: int, within: Range | None) 
         point = float(kind[5:])
         step = abs(point) * LIMITS[dtype].eps or LIMITS[dtype].smallest_normal
         return _choose((point - step, point + step), uniform(seed, count))
+    if kind == "exp-limit":
+        edge = {"float16": 11, "float64": 709}.get(dtype, 88)
+        around = [sign * (edge + past) for sign in (1, -1) for past in (-1, 0, 0.5, 1, 2, 12)]
+        return _choose(around, uniform(seed, count))
     if kind == "extremes":
         limits = LIMITS[dtype]
         ends = (limits.largest, -limits.largest, limits.smallest_normal, -limits.smallest_normal)
@@ -87,6 +92,10 @@ def _floats(kind: str, dtype: str, seed: str, count: int, within: Range | None) 
         return _magnitudes(seed, count, *exponents)
     low, high = within or (-4.0, 4.0)
     ordinary: Array = uniform(seed, count) * (high - low) + low
+    if low < 0 < high:
+        # Small magnitudes are a class of their own.
+        gap = (high - low) / 32
+        ordinary += np.copysign(gap, ordinary) * (np.abs(ordinary) < gap)
     return _FROM_ORDINARY[kind](ordinary, dtype)
 
 
