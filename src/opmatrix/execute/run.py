@@ -19,6 +19,7 @@ from opmatrix.execute.slots import Slots
 from opmatrix.execute.supervisor import UNFINISHED, Supervisor
 from opmatrix.plan.cells import Cell
 from opmatrix.plan.matrix import Matrix
+from opmatrix.plan.names import matcher
 from opmatrix.provision.stack import Stack, declared_info, provision
 from opmatrix.redact import Redactor
 from opmatrix.store.folder import RunFolder
@@ -121,7 +122,8 @@ class Execution:
         def log(output: str) -> None:
             self.run.cell(cell.name).add_to_log("install", redactor.text(output))
 
-        return provision(cell, self.matrix, os.environ, say=self.progress.say, log=log)
+        compiles = bool(matcher(self.scope.modes)("compile"))
+        return provision(cell, self.matrix, os.environ, say=self.progress.say, log=log, compiles=compiles)
 
     def _share_results(self, first: Cell, info: CellInfo) -> None:
         source, target = self.run.cell(first.name), self.run.cell(info.name)

@@ -72,6 +72,8 @@ class Supervisor:
         except DiedError as error:
             raise BrokenCellError(f"The process that starts its workers was lost: {error.message}") from None
         finally:
+            for mode in info.mode_faults.keys() & self.stack.mode_hints:
+                info.mode_faults[mode] = f"{self.stack.mode_hints[mode]}\n{info.mode_faults[mode]}"
             await self._workers.close()
 
     async def _start(self) -> list[str]:

@@ -58,6 +58,12 @@ def _url(text: str) -> str:
     return text
 
 
+def _sha256(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", text):
+        raise ValueError("this is not a SHA-256. Write the 64 hex digits that `sha256sum` prints.")
+    return text.lower()
+
+
 def _range(contains: Callable[[str, str], bool]) -> AfterValidator:
     def check(text: str) -> str:
         try:
@@ -171,6 +177,22 @@ class CannSource(Section):
     """Where one CANN version comes from, if it is not found among the installed ones."""
 
     path: Text | None = Field(None, description="The folder of an installed CANN.")
+    installers: Texts | None = Field(None, description="Its .run files or their URLs, or a folder of them.")
+    sha256: dict[Text, Annotated[str, AfterValidator(_sha256)]] = Field(
+        {}, description="The SHA-256 that each installer must have, by file name."
+    )
+    nnal: bool = Field(True, description="Install NNAL too, which holds ATB.")
+    triton_ascend: Annotated[str, AfterValidator(_version_or_wheel)] | None = Field(
+        None, description="A version, or the path or URL of a wheel. Default: the one paired with this CANN."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.path and (self.installers or self.sha256):
+            raise ValueError(
+                "`path` names an installed CANN, so nothing is installed. Drop it, or the installers."
+            )
+        return self
 
 
 class Waiver(Section):
@@ -201,4 +223,17 @@ class Config(Defaults):
     )
     cell: list[CellEntry] = Field([], description="The version sets, in upgrade order.")
     cann: dict[CannText, CannSource] = Field({}, description="Where each CANN version comes from.")
+    cann_roots: Annotated[list[Text], _one_or_more(str)] = Field(
+        [], description="More folders in which to look for installed CANN versions."
+    )
+    accept_cann_licence: bool = Field(
+        False, strict=True, description="You accept Huawei's licence, so opmatrix may install CANN."
+    )
+    cann_prefix: Text | None = Field(None, description="Where to install CANN. Default: in the cache.")
+    cann_mirror: Annotated[str, AfterValidator(_url)] | None = Field(
+        None, description="Replaces Huawei's download server. It holds a folder `CANN <version>` for each."
+    )
+    cann_soc: Annotated[Literal["", "910b", "a3", "910", "310p", "950"], BeforeValidator(_lower)] = Field(
+        "", description="Which operator package to install. Default: the one for what npu-smi lists."
+    )
     waiver: list[Waiver] = []

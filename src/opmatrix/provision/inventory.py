@@ -25,6 +25,12 @@ class Inventory(Struct):
     torch_packages: list[str]
     # A hash of the packages in each folder on its path.
     folders: dict[str, str]
+    path: list[str] = []
+
+    def folder_of(self, module: str) -> Path | None:
+        """The folder on its path that holds this package."""
+        folders = map(Path, self.path or self.folders)
+        return next((folder for folder in folders if (folder / module / "__init__.py").exists()), None)
 
     def is_intact(self, folder: Path) -> bool:
         """False once it has been moved, has lost its Python, or has had packages added or removed by hand."""
@@ -54,10 +60,7 @@ def take_inventory(python: str, environ: Mapping[str, str]) -> Inventory:
             f"{python} is not a working Python: it {describe_exit(code)}. {remedy}\n{output}"
         )
     version, path = json.loads(answer)
-    found: dict[str, Distribution] = {}
-    for distribution in distributions(path=path):
-        if name := next(iter(distribution.metadata.get_all("Name") or ()), ""):
-            found.setdefault(canonicalize_name(name), distribution)
+    found = installed_in(path)
     return Inventory(
         python=python,
         python_version=version,
@@ -65,7 +68,16 @@ def take_inventory(python: str, environ: Mapping[str, str]) -> Inventory:
         wheels={name: _content(found[name], name) for name in ("torch", "torch-npu") if name in found},
         torch_packages=sorted(required_by(["torch"], found)),
         folders=_listings([folder for folder in path if folder.endswith("site-packages")]),
+        path=path,
     )
+
+
+def installed_in(path: list[str]) -> dict[str, Distribution]:
+    found: dict[str, Distribution] = {}
+    for distribution in distributions(path=path):
+        if name := next(iter(distribution.metadata.get_all("Name") or ()), ""):
+            found.setdefault(canonicalize_name(name), distribution)
+    return found
 
 
 def _content(distribution: Distribution, name: str) -> str:

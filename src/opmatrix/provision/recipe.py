@@ -12,12 +12,20 @@ from packaging.version import Version
 from opmatrix.hashing import digest
 from opmatrix.plan.cells import Cell
 from opmatrix.plan.versions import version_of, wheel_name
+from opmatrix.provision.inventory import Inventory, installed_in, required_by
 from opmatrix.provision.wheels import content_hash, local_wheel
 
 # What the suite needs beside torch. inductor imports setuptools, and torch's own test tools import expecttest.
 TEST_TOOLS = ("numpy>=1.24", "pytest>=7.4", "setuptools", "expecttest")
 # torch_npu imports these without declaring them; its torchair needs pkg_resources, which left setuptools.
 _UNDECLARED = ("pyyaml", "packaging", "setuptools<81")
+# CANN imports these inside the process that starts the device, and reports a missing one as error 500001.
+CANN_PACKAGES = (
+    *("absl-py", "attrs", "cffi", "cython", "decorator", "pathlib2", "protobuf==3.20.*"),
+    *("psutil", "pyyaml", "requests", "scipy", "sympy"),
+)
+# It has a folder of its own: see `cann.companions`.
+TRITON_ASCEND = "triton-ascend"
 
 
 @dataclass(frozen=True)
@@ -53,11 +61,12 @@ def recipe_for(cell: Cell, cache: Path, environ: Mapping[str, str]) -> Recipe:
 
     chosen_by_user = {project_of(package) for package in cell.packages}
     ours = [tool for tool in _our_choices(cell) if project_of(tool) not in chosen_by_user]
+    theirs = [package for package in cell.packages if project_of(package) != TRITON_ASCEND]
     return Recipe(
         python=cell.python,
         torch=requirement(cell.torch, "torch"),
         torch_npu=requirement(cell.torch_npu, "torch-npu"),
-        others=tuple(sorted([*ours, *map(requirement, cell.packages)])),
+        others=tuple(sorted([*ours, *map(requirement, theirs)])),
         torch_index="" if cell.wheelhouse or wheel_name(cell.torch) else cell.torch_index,
         wheelhouse=cell.wheelhouse,
         contents=tuple(content_hash(wheel, cache) for wheel in wheels),
@@ -76,4 +85,11 @@ def _our_choices(cell: Cell) -> list[str]:
     needs_numpy_1 = cell.torch_npu or cell.cann or version_of(cell.torch) < Version("2.3")
     if needs_numpy_1 and Version(cell.python).release[:2] <= (3, 12):
         choices.append("numpy<2")
-    return choices
+    return list(dict.fromkeys([*choices, *(CANN_PACKAGES if cell.device == "npu" else ())]))
+
+
+def brought_by_cann(cell: Cell, inventory: Inventory) -> list[str]:
+    """CANN's packages and what they pull in, less what is there for another reason."""
+    others = ["torch", "torch-npu", *map(project_of, [*TEST_TOOLS, *_UNDECLARED, *cell.packages])]
+    canns, found = list(map(project_of, CANN_PACKAGES)), installed_in(inventory.path)
+    return sorted({*canns, *required_by(canns, found)} - {*others, *required_by(others, found)})

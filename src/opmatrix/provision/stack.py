@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -13,6 +13,11 @@ from opmatrix.hashing import digest
 from opmatrix.plan.cells import Cell
 from opmatrix.plan.matrix import Matrix
 from opmatrix.plan.versions import package_in_range
+from opmatrix.provision.cann.host import driver_version
+from opmatrix.provision.cann.layout import Install
+from opmatrix.provision.cann.setup import cann_for_cell, equip
+from opmatrix.provision.cann.variables import without_cann
+from opmatrix.provision.cann.verify import verify_loaded
 from opmatrix.provision.environment import ensure_environment
 from opmatrix.provision.inventory import Inventory, take_inventory
 from opmatrix.provision.private_path import missing_tools, own_code
@@ -32,7 +37,11 @@ _NOT_INHERITED = (
     "TORCHDYNAMO_SUPPRESS_ERRORS",
     "TORCH_COMPILE_DISABLE",
     "TORCH_DEVICE_BACKEND_AUTOLOAD",
+    # It would silence the only sign of some CPU fallbacks.
+    "TORCH_NPU_DISABLED_WARNING",
 )
+_CACHES = {"TORCHINDUCTOR_CACHE_DIR": "inductor", "TRITON_CACHE_DIR": "triton"}
+_NPU_CACHES = {"ASCEND_CACHE_PATH": "ascend", "ACL_OP_COMPILER_CACHE_DIR": "ascend/kernel_cache"}
 
 
 @dataclass
@@ -44,6 +53,11 @@ class Stack:
     # Our in-cell code, then the test tools that the environment lacks.
     private_path: list[Path]
     atb: bool = False
+    inventory: Inventory | None = None
+    # The CANN whose variables `environ` holds. None off the NPU.
+    cann: Install | None = None
+    # Why a mode is likely to fail, to be said if it does.
+    mode_hints: dict[str, str] = field(default_factory=dict)
 
     def command(self, module: str, *arguments: object) -> list[str]:
         """Calls `main(*arguments)` of an in-cell module, in the cell's Python."""
@@ -57,6 +71,11 @@ class Stack:
         for part in ("python", "torch", "torch_npu"):
             _require(part, getattr(self.info, part), getattr(loaded, part), "was loaded")
             setattr(self.info, part, getattr(self.info, part) or getattr(loaded, part))
+        if self.cann:
+            verify_loaded(self.cann, loaded)
+        if self.cell.device == "npu":
+            self.info.cann = self.info.cann or loaded.cann_runtime or loaded.cann_files
+            loaded.driver = loaded.driver or driver_version()
 
     def identity(self) -> str:
         """What a compile cache, a resumed run and the shards of one run must agree on."""
@@ -66,7 +85,7 @@ class Stack:
 
     def use_caches(self, cache: Path) -> None:
         """Their defaults are shared by every environment of a user."""
-        for variable, name in (("TORCHINDUCTOR_CACHE_DIR", "inductor"), ("TRITON_CACHE_DIR", "triton")):
+        for variable, name in (_CACHES | (_NPU_CACHES if self.cell.device == "npu" else {})).items():
             folder = cache / "compiled" / self.identity() / name
             folder.mkdir(parents=True, exist_ok=True)
             self.environ[variable] = self.cell.env.get(variable, str(folder))
@@ -92,22 +111,33 @@ def provision(
     *,
     say: Callable[[str], None],
     log: Callable[[str], None],
+    compiles: bool = True,
 ) -> Stack:
     """Blocks while it installs. `say` tells the user, and `log` keeps the installers' output."""
     variables = _variables(cell, environ)
+    # First, since a missing CANN is known at once and a torch can take minutes.
+    cann = cann_for_cell(cell, matrix, variables, say=say, log=log) if cell.device == "npu" else None
     private_path = [own_code(matrix.cache)]
     if cell.interpreter:
-        inventory = take_inventory(cell.interpreter, variables)
+        inventory = take_inventory(
+            cell.interpreter, without_cann(variables) if cann and cell.cann else variables
+        )
         private_path += missing_tools(inventory, cell.wheelhouse, matrix.cache, environ)
         # Even bytecode would change an environment that is not ours.
         variables["PYTHONPYCACHEPREFIX"] = str(matrix.cache / "bytecode")
     else:
         recipe = recipe_for(cell, matrix.cache, environ)
         inventory = ensure_environment(cell.name, recipe, matrix.cache, environ, say=say, log=log)
-    variables["PATH"] = os.pathsep.join(
-        [str(Path(inventory.python).parent), variables.get("PATH", os.defpath)]
+    info = _installed_info(cell, inventory)
+    stack = Stack(cell, info, inventory.python, variables, private_path, inventory=inventory, cann=cann)
+    if cell.device == "npu":
+        compiles = compiles and "compile" in (cell.modes or ["compile"])
+        extras = equip(cell, cann, info, inventory, matrix, variables, compiles=compiles)
+        stack.environ, stack.atb, stack.mode_hints = extras.environ, extras.atb, extras.mode_hints
+    stack.environ["PATH"] = os.pathsep.join(
+        [str(Path(inventory.python).parent), stack.environ.get("PATH", os.defpath)]
     )
-    return Stack(cell, _installed_info(cell, inventory), inventory.python, variables, private_path)
+    return stack
 
 
 def _variables(cell: Cell, environ: Mapping[str, str]) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""CANN, side by side: finding or installing a version, and giving a cell its variables."""
