@@ -11,6 +11,7 @@ import pytest
 
 from opmatrix_cell.checks import SETTINGS, CaseGroup
 from opmatrix_cell.devices import Device
+from opmatrix_cell.npu import user_files
 from opmatrix_cell.ops import collect as operator_files
 from opmatrix_cell.records import TEST_MODE, Planned, Result, Settings, operator_of_test
 from opmatrix_cell.user_tests import UserTests, cause_of, seed_generators, skip_reason
@@ -35,6 +36,20 @@ def _run_pytest(paths: list[str], settings: Settings, plugins: list[object], opt
 def _top(paths: list[str], settings: Settings) -> str:
     """conftest.py files count up to the folder that the files share with matrix.toml."""
     return os.path.commonpath([settings.root, *paths])
+
+
+class _FirstConftests:
+    """pytest gives up if a conftest.py at or above its arguments fails, as it does there for want of an NPU."""
+
+    reason_to_skip = ""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_load_initial_conftests(self) -> Any:
+        if failure := (yield).excinfo:
+            self.reason_to_skip = user_files.lacks_npu(str(failure[1]), self._settings)
 
 
 class _Finder:
@@ -62,9 +77,10 @@ class _Finder:
 
 
 def find_files(path: str, settings: Settings) -> dict[str, Any]:
-    finder = _Finder()
-    _run_pytest([path], settings, [finder], "--collect-only")
-    return finder.found
+    finder, conftests = _Finder(), _FirstConftests(settings)
+    user_files.prepare(path, settings)
+    _run_pytest([path], settings, [finder, conftests], "--collect-only")
+    return {**finder.found, "tests": [path], "message": ""} if conftests.reason_to_skip else finder.found
 
 
 class Collection:
@@ -84,7 +100,14 @@ class Collection:
             os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
             _run_pytest(files, self._device.settings, [self, operator_files], _FOR_OPERATORS)
         else:
-            _run_pytest(files, self._device.settings, [self, self._user_tests])
+            settings = self._device.settings
+            conftests = _FirstConftests(settings)
+            user_files.prepare(files[0], settings)
+            _run_pytest(files, settings, [self, self._user_tests, conftests])
+            if reason := conftests.reason_to_skip:
+                case = os.path.relpath(files[0], settings.root)
+                self._send("uncollected", case=case, status="skipped", message=reason)
+                then()
         self._send("done", message="pytest could not start")
         os._exit(1)
 
@@ -101,7 +124,10 @@ class Collection:
         if self._listing and report.skipped:
             self._send("uncollected", case=self._id(collector), status="skipped", message=skip_reason(report))
         elif self._listing and report.failed:
-            self._send("uncollected", case=self._id(collector), status="error", message=cause_of(report))
+            cause = cause_of(report)
+            reason = user_files.lacks_npu(cause, self._device.settings)
+            status = "skipped" if reason else "error"
+            self._send("uncollected", case=self._id(collector), status=status, message=reason or cause)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:

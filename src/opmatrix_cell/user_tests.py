@@ -5,13 +5,16 @@ from __future__ import annotations
 import random
 import sys
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
 import torch
 
 from opmatrix_cell.devices import Device, Observation
+from opmatrix_cell.npu.signatures import Declined
+from opmatrix_cell.npu.user_files import lacks_npu
+from opmatrix_cell.ops.compiled import GENERATED
 from opmatrix_cell.records import Result, Status
 
 
@@ -38,29 +41,67 @@ def cause_of(report: pytest.TestReport | pytest.CollectReport) -> str:
     return f"{headline}\n\n{text}".strip()
 
 
+class _Compilations(NamedTuple):
+    """The frames that dynamo tried, the graphs that it compiled, and the kernels that inductor made."""
+
+    frames: int = 0
+    graphs: int = 0
+    kernels: int = 0
+
+    @classmethod
+    def so_far(cls) -> _Compilations:
+        if "torch._dynamo" not in sys.modules:
+            return cls()
+        counters = torch._dynamo.utils.counters
+        kernels = getattr(sys.modules.get("torch._inductor.metrics"), "generated_kernel_count", 0)
+        return cls(counters["frames"]["total"], counters["stats"]["unique_graphs"], kernels)
+
+    def since(self, before: _Compilations) -> _Compilations:
+        # A test may reset a count.
+        return _Compilations(*(now - then if now >= then else now for now, then in zip(self, before)))
+
+
 class UserTests:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._reports: list[pytest.TestReport] = []
         self._errors: list[BaseException] = []
-        self._seen = Observation()
 
     def check(self, case: str, item: pytest.Item, following: pytest.Item | None) -> Result:
-        self._reports, self._errors, self._seen = [], [], Observation()
+        self._reports, self._errors, seen, late = [], [], Observation(), None
         seed_generators(case)
-        torch.default_generator.manual_seed(random.getrandbits(32))
+        # Seeding every device costs more than a small test.
+        (torch.default_generator if self._device.type == "cpu" else torch).manual_seed(random.getrandbits(32))
         if "torch._dynamo" in sys.modules:
             # After eight recompiles of one function, dynamo runs it eagerly and says nothing.
             torch._dynamo.reset()
-        body = item.runtest
+        before = _Compilations.so_far()
+        try:
+            # Fixtures launch kernels too.
+            with self._device.observe() as seen:
+                item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        except RuntimeError as error:
+            late = error
+        compiled = _Compilations.so_far().since(before)
+        status, message = self._outcome()
+        # A kernel that failed in the queue is the cause of whatever the test then saw.
+        if late and (status == "pass" or not isinstance(late, Declined)):
+            status, message = self._device.diagnose(late)
+        elif status == "pass":
+            status, message = self._kind_of_pass(seen, compiled)
+        elif reason := lacks_npu(message, self._device.settings):
+            status, message = "skipped", reason
+        return Result(case, status, message, kernels=seen.kernels + (GENERATED,) * bool(compiled.kernels))
 
-        def observed() -> None:
-            with self._device.observe() as self._seen:
-                body()
-
-        item.runtest = observed  # type: ignore[method-assign]
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-        return Result(case, *self._outcome(), kernels=self._seen.kernels)
+    def _kind_of_pass(self, seen: Observation, compiled: _Compilations) -> tuple[Status, str]:
+        if seen.idle:
+            return "fallback", f"it used no {self._device.type} tensor, so it ran on the CPU alone"
+        status: Status = "fallback" if seen.fell_back else "pass"
+        if compiled.frames and not compiled.graphs:
+            # In a rehearsal, our own imitation of the NPU may be what stopped dynamo.
+            rehearsed = self._device.settings.npu_as_cpu
+            return "skipped" if rehearsed else status, "torch.compile captured no graph, so it ran eagerly"
+        return status, seen.remark
 
     def _outcome(self) -> tuple[Status, str]:
         if failed := next((report for report in self._reports if report.failed), None):
@@ -77,7 +118,7 @@ class UserTests:
             return "missing", "a pytest plugin kept the test from running"
         if retried := next((report for report in self._reports if str(report.outcome) == "rerun"), None):
             return "flaky", cause_of(retried)
-        return ("fallback" if self._seen.fell_back else "pass"), ""
+        return "pass", ""
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Any:

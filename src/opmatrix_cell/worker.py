@@ -135,6 +135,9 @@ class Worker:
         # With no results, the supervisor splits the batch until the cause shows in a case of its own.
         with suppress(Exception):
             results = self.collection.check_together(cases)
+        # A fallback is seen for the graph as a whole, and may belong to any of its cases.
+        if any(result.status == "fallback" for result in results):
+            results = []
         for result in results:
             result.seconds = round((time.perf_counter() - began) / len(results), 6)
             self.channel.report(result)

@@ -28,6 +28,10 @@ class Observation:
 
     fell_back: bool = False
     kernels: tuple[str, ...] = ()
+    # The block used no tensor of the device.
+    idle: bool = False
+    # What a reader of a pass should know.
+    remark: str = ""
 
 
 _NOTHING_TO_SEE = nullcontext(Observation())

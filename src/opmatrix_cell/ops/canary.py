@@ -10,9 +10,9 @@ import sys
 import numpy as np
 
 from opmatrix_cell.devices import Device
+from opmatrix_cell.npu.modes import MODES
 from opmatrix_cell.ops.check import check
 from opmatrix_cell.ops.declare import elementwise
-from opmatrix_cell.ops.modes import MODES
 from opmatrix_cell.ops.plan import plan
 from opmatrix_cell.ops.rules import EVERY_MODE, Variant
 from opmatrix_cell.ops.tolerance import ROUNDED

@@ -12,11 +12,11 @@ import pytest
 
 from opmatrix_cell.checks import SETTINGS, CaseGroup
 from opmatrix_cell.devices import Device, device_for
+from opmatrix_cell.npu.modes import MODES
 from opmatrix_cell.ops import canary, declare, repro
 from opmatrix_cell.ops.cases import Case
 from opmatrix_cell.ops.check import check, check_compiled
 from opmatrix_cell.ops.declare import DeclarationError, Operator
-from opmatrix_cell.ops.modes import MODES
 from opmatrix_cell.ops.plan import Recipe, forms_in, plan
 from opmatrix_cell.records import RIGHT, Result, Settings
 
@@ -74,7 +74,7 @@ class OperatorFile(pytest.File):
         for operator in operators:
             if settings.ops and not any(fnmatchcase(operator.name, glob) for glob in settings.ops):
                 continue
-            for mode in MODES.values():
+            for mode in (MODES[name] for name in device_for(settings).modes):
                 if forms_in(operator, mode, settings.device):
                     name = f"{operator.name}/{mode.name}"
                     yield OperatorGroup.from_parent(self, name=name, operator=operator, mode=mode.name)

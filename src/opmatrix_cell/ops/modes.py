@@ -27,6 +27,10 @@ class Mode:
     def applies(self, op: str, form: Form) -> bool:
         return self.name == "eager" or self.name in form.modes.split()
 
+    def adapt(self, op: str, form: Form) -> Form:
+        """The form as this mode plans it."""
+        return form
+
     def dtypes(self, form: Form) -> Sequence[str]:
         return form.dtypes
 

@@ -54,7 +54,7 @@ def _exclusions(form: Form) -> tuple[str, ...]:
 
 def forms_in(operator: Operator, mode: Mode, device_type: str) -> list[Form]:
     return [
-        form
+        mode.adapt(operator.name, form)
         for form in operator.forms
         if mode.applies(operator.name, form) and form.device in ("", device_type)
     ]

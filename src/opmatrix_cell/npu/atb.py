@@ -1,0 +1,30 @@
+"""ATB's elementwise operations, through torch_atb."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+_NOT_INSTALLED = (
+    "torch_atb is not installed: add the wheel from NNAL's nnal/atb/*/whl to the cell's `packages`"
+)
+
+
+def why_unavailable() -> str:
+    return "" if importlib.util.find_spec("torch_atb") else _NOT_INSTALLED
+
+
+def elewise(kind: str, inputs: Sequence[Any]) -> list[Any]:
+    """`kind` is a name such as ELEWISE_EQUAL: ATB's kernels and its operations number them differently."""
+    import torch_atb
+
+    param = torch_atb.ElewiseParam()
+    param.elewise_type = getattr(torch_atb.ElewiseParam.ElewiseType, kind)
+    operation = torch_atb.Operation(param)
+    outputs = list(operation.forward(list(inputs)))
+    # The call is queued, and must not outlive the operation.
+    torch.npu.synchronize()
+    return outputs

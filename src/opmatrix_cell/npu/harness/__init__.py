@@ -1,0 +1,1 @@
+"""Small implementations of the helpers that Ascend's own test files import."""
