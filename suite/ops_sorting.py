@@ -133,7 +133,8 @@ operator(
     dtypes=("float32", "float64"),
     accuracy=ELEMENTARY,
     scale=lambda x, dim, **_: np.abs(x).max(dim),
-    modes=WITH_OUT,
+    # Its check of q depends on data, which a whole graph cannot hold.
+    modes="out backward",
     empty="",
     without=("*inf*",),
     options=[{"q": 0.375, "dim": -1}, {"q": 0.75, "dim": 0, "interpolation": "lower"}],

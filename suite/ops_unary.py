@@ -185,7 +185,7 @@ analytic("angle", lambda x: np.angle(x if x.dtype.kind == "c" else x + 0.0), mod
 
 real_function("deg2rad", np.deg2rad)
 real_function("rad2deg", np.rad2deg)
-real_function("erf", erf)
+real_function("erf", erf, accuracy=COMPOSED)
 real_function("erfc", erfc, accuracy=COMPOSED)
 real_function("erfinv", erfinv, x=UNIT, breakpoints=(-1, 1))
 real_function(

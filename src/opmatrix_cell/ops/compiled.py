@@ -14,10 +14,11 @@ from opmatrix_cell.ops import tensors
 from opmatrix_cell.ops.trial import Trial
 
 GENERATED, VIEW = "inductor:generated", "inductor:view"
-# In inductor's wrapper code, a call to an eager kernel follows a comment that names the nodes behind it.
+# In inductor's wrapper code, a call to an eager kernel mostly follows a comment that names the nodes behind it.
 _EAGER_CALL = re.compile(
-    r"Source Nodes: \[(?P<nodes>[^\]]*)\].*\n(?:\s*#.*\n)*"
-    r"\s*(?:\w+ = )?(?:extern_kernels|torch\.ops\.\w+|aten)\.(?P<kernel>\w+)(?P<rest>.*)"
+    r"(?:Source Nodes: \[(?P<nodes>[^\]]*)\].*\n(?: *#.*\n)*)?"
+    r"^ +(?:\w+ = )?(?:extern_kernels|torch\.ops\.(?!inductor)\w+|aten)\.(?P<kernel>\w+)(?P<rest>.*)",
+    re.MULTILINE,
 )
 
 
@@ -31,9 +32,10 @@ def _graph_source(slots: Sequence[Trial]) -> str:
         own = [f"{name}{number}" for name in trial.names]
         lines.append(f"def slot_{number}({', '.join(trial.names)}): return {trial.source}")
         parameters += own
-        calls.append(f"slot_{number}({', '.join(own)})")
-    # Dynamo hands an empty graph to no compiler, and a call such as x.contiguous() may leave one.
-    lines.append(f"def graph({', '.join([*parameters, 'anchor'])}): return {', '.join(calls)}, anchor.t()")
+        calls.append(f"(slot_{number}({', '.join(own)}), anchor.t())")
+    # A view of the anchor marks where each slot's nodes end. It also keeps the graph from being empty, as
+    # x.contiguous() may leave it, since dynamo hands an empty graph to no compiler.
+    lines.append(f"def graph({', '.join([*parameters, 'anchor'])}): return [{', '.join(calls)}]")
     return "\n".join(lines)
 
 
@@ -43,20 +45,24 @@ class _Witness:
     def __init__(self, compile_fx: Any) -> None:
         self.compile_fx = compile_fx
         self.slot_of: dict[str, int] = {}
+        self.slots_of_inputs: list[int] = []
         self.runs = 0
         self.entered = False
 
     def __call__(self, module: Any, *arguments: Any, **keywords: Any) -> Any:
         if self.entered:  # compile_fx calls itself
             return self.compile_fx(module, *arguments, **keywords)
-        self.entered = True
-        placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
-        for node in module.graph.nodes:
-            frame = re.search(r"in slot_(\d+)", node.meta.get("stack_trace") or "")
-            if frame and node.op != "placeholder":
-                self.slot_of[node.name] = int(frame[1])
-                for used in set(node.all_input_nodes).intersection(placeholders):
-                    self.slot_of[f"arg{placeholders.index(used)}_1"] = int(frame[1])
+        self.entered, slot = True, 0
+        *nodes, _output = module.graph.nodes
+        (anchor,) = nodes[-1].all_input_nodes
+        for node in nodes:
+            self.slot_of[node.name] = slot
+            slot += anchor in node.all_input_nodes
+        self.slots_of_inputs = [
+            self.slot_of[next(iter(node.users)).name]
+            for node in nodes
+            if node.op == "placeholder" and node.users
+        ]
         code = self.compile_fx(module, *arguments, **keywords)
 
         def counted(*inputs: Any) -> Any:
@@ -65,12 +71,18 @@ class _Witness:
 
         return counted
 
-    def eager_kernels(self, code: str) -> dict[int, list[str]]:
-        kernels = defaultdict(list)
+    def eager_kernels(self, code: str, slots: int) -> dict[int, list[str]]:
+        kernels, slot_of = defaultdict(list), dict(self.slot_of)
+        inputs = re.findall(r"arg\d+_1", "".join(re.findall(r".* = args\n", code)))
+        if len(inputs) == len(self.slots_of_inputs):
+            slot_of.update(zip(inputs, self.slots_of_inputs))
         for call in _EAGER_CALL.finditer(code):
-            names = re.findall(r"arg\d+_1", call["rest"]) + call["nodes"].split(", ")
-            for slot in {self.slot_of[name] for name in names if name in self.slot_of}:
-                kernels[slot].append(f"eager:{call['kernel']}")
+            names = re.findall(r"\w+", call["nodes"] or "") + re.findall(r"arg\d+_1", call["rest"])
+            owners = {slot_of[name] for name in names if name in slot_of} if slots > 1 else {0}
+            if not owners:
+                raise NotCompiled(f"cannot tell which case of a shared graph called {call['kernel']}")
+            for owner in owners:
+                kernels[owner].append(f"eager:{call['kernel']}")
         return kernels
 
 
@@ -102,7 +114,7 @@ def run(trials: Sequence[Trial], arguments: Sequence[Sequence[Any]]) -> list[tup
         for turn in range(rounds):
             playing = [turns[min(turn, len(turns) - 1)] for turns in slots]
             outputs = graph(*(tensor for number in playing for tensor in arguments[number]), anchor)
-            results.update(zip(playing, outputs))
+            results.update((number, result) for number, (result, _) in zip(playing, outputs))
 
     witness = _Witness(compile_fx.compile_fx)
     torch._dynamo.reset()
@@ -110,7 +122,7 @@ def run(trials: Sequence[Trial], arguments: Sequence[Sequence[Any]]) -> list[tup
         _, codes = run_and_get_code(run_rounds)
     if witness.runs != rounds or not codes:
         raise NotCompiled("the call ran without inductor; is TORCHDYNAMO_DISABLE or suppress_errors set?")
-    eager = witness.eager_kernels("\n".join(codes))
+    eager = witness.eager_kernels("\n".join(codes), len(slots))
     kernels = {
         number: tuple(dict.fromkeys(eager[slot]))
         or (VIEW if _only_views(results[number], arguments[number]) else GENERATED,)
