@@ -5,10 +5,10 @@ It shows what torch_npu and opmatrix do with a runtime's answers, and nothing ab
     python = torch_python("2.10.0", "2.10.0.post4")
     good = standin.install(tmp / "good", "8.3.RC1", python)
     bad = standin.install(tmp / "bad", "9.0.0", python, wrong=["Dot"], devices=8, sleep=0.02)
-    project = Project(tmp / "project", standin.matrix(good, bad), OPMATRIX_LOCKS=str(tmp))
+    project = standin.project(tmp / "project", good, bad)
     project.run("run")
 
-`SUITE` is a small operator suite that the stand-in can serve: see fixtures/suite/ops_small.py.
+The project's suite/ is a copy of `SUITE`, the few operators that the stand-in serves.
 
 Faults name a kernel: Add, Sub, Mul, Div, Fmod, Eq, Neg, Abs, Sqrt, Exp, Sin, Cos, Tanh, Dot, Matmul, Aminmax,
 Fill, Copy or Cast. One name covers its scalar, in-place and legacy forms. Add, Matmul, Copy and Cast are the
@@ -25,7 +25,7 @@ from pathlib import Path
 from cann.layout import write_cann
 from filelock import FileLock
 
-from helpers import CACHE
+from helpers import CACHE, Project
 from opmatrix.hashing import digest, file_sha256
 from opmatrix.inspection.stubs import write_stubs
 
@@ -105,15 +105,16 @@ def install(
     return Install(version, home, Path(python))
 
 
-def matrix(*installs, suites=(SUITE,), settings='modes = ["eager"]'):
-    """A matrix.toml with a cell for each install, named as `cann9.0.0`. `settings` are further top lines."""
+def project(folder, *installs, suites=("suite",), settings='modes = ["eager"]', **variables):
+    """Has a cell for each install, named as `cann9.0.0`. `settings` are further top lines of matrix.toml."""
+    shutil.copytree(SUITE, Path(folder, "suite"))
     lines = ['device = "npu"', f"suites = {json.dumps([str(suite) for suite in suites])}", settings]
     for each in installs:
         lines += [
             f'[[cell]]\nname = "cann{each.version}"\ninterpreter = "{each.python}"\ncann = "{each.version}"',
             f'[cann."{each.version}"]\npath = "{each.home}"',
         ]
-    return "\n".join(lines) + "\n"
+    return Project(folder, "\n".join(lines) + "\n", **{"OPMATRIX_LOCKS": str(folder), **variables})
 
 
 def _write_libraries(folder, python, missing, operators):
