@@ -5,15 +5,29 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
+from opmatrix.plan.matrix import load_matrix
+from opmatrix.provision.environment import ensure_environment
 from opmatrix.provision.private_path import own_code
+from opmatrix.provision.recipe import recipe_for
 from opmatrix.store.folder import list_runs
 
 REPOSITORY = Path(__file__).parent.parent
 # Shared with `nox -s matrix`, so that each torch is installed once.
 CACHE = Path(os.environ.get("OPMATRIX_CACHE") or REPOSITORY / ".nox" / "opmatrix")
+
+
+def real_python(version, torch_npu=None):
+    """The python of a real environment, installed as a cell's is."""
+    with tempfile.NamedTemporaryFile("w") as matrix:
+        matrix.write(f'[[cell]]\ntorch = "{version}"\n' + (f'torch_npu = "{torch_npu}"' if torch_npu else ""))
+        matrix.flush()
+        (cell,) = load_matrix(Path(matrix.name)).cells
+    recipe = recipe_for(cell, CACHE, os.environ)
+    return Path(ensure_environment(cell.name, recipe, CACHE, os.environ, say=print, log=print).python)
 
 
 def cell_environ():

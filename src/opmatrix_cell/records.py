@@ -103,11 +103,15 @@ class Settings:
 class TracedCall:
     """How a model used one operator. It never holds tensor data."""
 
+    ANY_DTYPE = "any"
+
     op: str
     dtypes: list[str]
     shapes: list[list[list[int]]] = field(default_factory=list)
     forward: int = 0
     backward: int = 0
+    # Called by the model or by autograd, and not only from inside another operator.
+    direct: bool = False
 
 
 @dataclass

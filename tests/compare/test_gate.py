@@ -166,7 +166,7 @@ def test_a_trace_scopes_the_verdict_and_names_what_is_not_covered(project, capsy
     stored(project, BAD)
     for dtypes, code in ((["float32", "float16"], 0), (["int64"], 1)):
         calls = [{"op": "fmod", "dtypes": dtypes}, {"op": "conv9d", "dtypes": ["float32"]}]
-        project.write("model.json", json.dumps({"calls": calls}))
+        project.write("model.json", json.dumps({"calls": [call | {"direct": True} for call in calls]}))
         assert main(["gate", "--trace", "model.json"]) == code
     assert "conv9d; fmod in float16" in " ".join(capsys.readouterr().out.split())
     project.write("model.json", json.dumps({"calls": [{"op": "conv9d", "dtypes": ["float32"]}]}))

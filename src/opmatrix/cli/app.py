@@ -30,6 +30,7 @@ Baseline = Annotated[
     str | None, Option(metavar="[RUN:]CELL", help="Default: the pinned one, or the first cell.")
 ]
 Candidate = Annotated[str | None, Option(metavar="[RUN:]CELL", help="Default: the last cell.")]
+CaseId = Annotated[str, Argument(metavar="CASE")]
 TraceFile = Annotated[Path | None, Option("--trace", metavar="FILE", help="Judge only what this model uses.")]
 
 
@@ -71,6 +72,8 @@ def run(
     shard: Annotated[str | None, Option(metavar="I/N", help="Run part I of N, counted from 1.")] = None,
     timing: Annotated[bool, Option("--timing", help="Measure speed too.")] = False,
     npu_as_cpu: Annotated[bool, Option("--npu-as-cpu", help="Rehearse NPU tests on the CPU.")] = False,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    into: Annotated[Path | None, Option(hidden=True, help="Store the run here, and report nothing.")] = None,
     no_batch: Annotated[bool, Option("--no-batch", help="Compile each case alone.")] = False,
     gate: Annotated[bool, Option("--gate", help="Then judge this run, as `gate` does.")] = False,
     baseline: Baseline = None,
@@ -79,14 +82,17 @@ def run(
 ) -> None:
     """Install the cells, run the suite in each, and report what changed."""
     from opmatrix.cli.question import Asked
-    from opmatrix.cli.run import Request, parse_shard, run_matrix
+    from opmatrix.cli.request import Request, parse_shard
+    from opmatrix.cli.run import run_for_cluster, run_matrix
     from opmatrix.store.manifest import Scope
 
     ops, modes, cases = (tuple(each or ()) for each in (op, mode, case))
     scope = Scope(str(profile or "quick"), ops, modes, cases, parse_shard(shard), timing, npu_as_cpu)
-    request = Request(cell or [], scope, device and str(device), jobs, timeout, resume, not no_batch, gate)
+    request = Request(
+        cell or [], scope, device and str(device), jobs, timeout, resume, not no_batch, gate, ray
+    )
     asked = Asked(baseline, candidate, None if device == "auto" else request.device, trace)
-    raise typer.Exit(run_matrix(config, request, asked))
+    raise typer.Exit(run_for_cluster(config, request, into) if into else run_matrix(config, request, asked))
 
 
 @app.command()
@@ -130,6 +136,83 @@ def gate(
     from opmatrix.cli.report import judge_stored
 
     raise typer.Exit(judge_stored(config, Asked(baseline, candidate, device and str(device), trace)))
+
+
+@app.command()
+def history(op: Annotated[str, Argument(metavar="OP")], config: Config = MATRIX) -> None:
+    """Show an operator by version and over runs, and since when it is bad."""
+    from opmatrix.cli.investigate import show_history
+
+    show_history(config, op)
+
+
+@app.command()
+def bisect(
+    case: CaseId,
+    good: Annotated[str | None, Option(metavar="CELL", help="Default: the cell before it regressed.")] = None,
+    bad: Annotated[
+        str | None, Option(metavar="CELL", help="Default: the cell in which it regressed.")
+    ] = None,
+    device: Device = None,
+    config: Config = MATRIX,
+) -> None:
+    """Find the release in which a case went bad."""
+    from opmatrix.cli.investigate import bisect_case
+
+    raise typer.Exit(bisect_case(config, case, good, bad, device and str(device)))
+
+
+@app.command()
+def repro(
+    case: CaseId,
+    cell: Annotated[
+        str | None, Option("--cell", metavar="CELL", help="Default: the last where it is bad.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Default: print it.")
+    ] = None,
+    config: Config = MATRIX,
+) -> None:
+    """Write a standalone script that repeats a case."""
+    from opmatrix.cli.investigate import write_repro
+
+    write_repro(config, case, cell, output)
+
+
+@app.command()
+def trace(
+    script: Annotated[list[str], Argument(metavar="SCRIPT [-- ARGUMENT...]")],
+    cell: Annotated[str | None, Option("--cell", metavar="CELL", help="Default: the first.")] = None,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE")] = Path("trace.json"),
+    device: Device = None,
+    config: Config = MATRIX,
+) -> None:
+    """Record the operators that a model calls, for `gate --trace`."""
+    from opmatrix.cli.investigate import trace_script
+
+    trace_script(config, script, cell, device and str(device), output)
+
+
+@app.command()
+def prune(
+    keep: Annotated[int, Option(min=0, help="Keep this many runs, and the pinned one.")] = 10,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list what would go.")] = False,
+    config: Config = MATRIX,
+) -> None:
+    """Remove old runs, and all environments and caches."""
+    from opmatrix.cli.investigate import prune_folder
+
+    prune_folder(config, keep, dry_run)
+
+
+@app.command()
+def jobs(
+    shards: Annotated[int, Option(min=1, max=256, help="Jobs per cell.")] = 1, config: Config = MATRIX
+) -> None:
+    """Print a CI job for each cell and shard, as JSON."""
+    from opmatrix.cli.request import print_jobs
+
+    print_jobs(config, shards)
 
 
 @app.command()

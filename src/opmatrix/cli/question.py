@@ -7,7 +7,7 @@ from opmatrix.compare.report import Question
 from opmatrix.compare.trace import TraceScope
 from opmatrix.errors import InputError
 from opmatrix.plan.matrix import Matrix
-from opmatrix.plan.names import suggest
+from opmatrix.plan.names import split_reference, suggest
 from opmatrix.store.folder import find_run
 from opmatrix.store.merge import add_cell
 from opmatrix.store.table import Column, Table
@@ -19,12 +19,6 @@ class Asked:
     candidate: str | None = None
     device: str | None = None
     trace: Path | None = None
-
-
-def split_reference(reference: str | None) -> tuple[str, str]:
-    """The run, which may be empty, and the cell."""
-    run, _, cell = (reference or "").rpartition(":")
-    return run, cell
 
 
 def check_reference(reference: str | None, reports: Path, own_cells: list[str]) -> None:

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from opmatrix.cli.publish import VERDICT_EXITS, publish
-from opmatrix.cli.question import Asked, pose, split_reference
+from opmatrix.cli.question import Asked, pose
 from opmatrix.compare.report import build_report
 from opmatrix.errors import EvidenceError, Exit, InputError
 from opmatrix.plan.matrix import Matrix, load_matrix
+from opmatrix.plan.names import split_reference
 from opmatrix.store.folder import RunFolder, find_run, list_runs
 from opmatrix.store.merge import load_runs, merge_runs
 

@@ -1,24 +1,26 @@
 """`opmatrix run`."""
 
-import re
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from opmatrix.cli.progress import show_progress
 from opmatrix.cli.publish import VERDICT_EXITS, publish, withdraw_latest
-from opmatrix.cli.question import Asked, check_reference, pose, split_reference
+from opmatrix.cli.question import Asked, check_reference, pose
+from opmatrix.cli.ray import run_on_ray
+from opmatrix.cli.request import Request, chosen_cells, overridden
 from opmatrix.compare.report import build_report
 from opmatrix.compare.trace import TraceScope
 from opmatrix.errors import EvidenceError, Exit, InputError
 from opmatrix.execute.run import Execution, unstarted_info
-from opmatrix.plan.cells import Cell, resolve_device
+from opmatrix.investigate.prune import cache_in_use
+from opmatrix.plan.cells import Cell
 from opmatrix.plan.matrix import Matrix, load_matrix
-from opmatrix.plan.names import matcher
+from opmatrix.plan.names import matcher, split_reference
 from opmatrix.store.folder import RunFolder, list_runs
 from opmatrix.store.junit import write_cell_junit
 from opmatrix.store.manifest import Scope
@@ -26,76 +28,63 @@ from opmatrix.store.merge import load_runs
 from opmatrix.store.table import Table
 
 
-@dataclass(frozen=True)
-class Request:
-    cells: list[str]
-    scope: Scope
-    device: str | None = None
-    jobs: int | None = None
-    timeout: float | None = None
-    resume: bool = False
-    batch: bool = True
-    gate: bool = False
-
-
-def parse_shard(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise InputError(f"--shard {text} is not I/N with I from 1 to N. Write it as --shard 1/4.")
-    return int(match[1]), int(match[2])
-
-
 def run_matrix(config: Path, request: Request, asked: Asked) -> Exit:
     matrix = load_matrix(config)
     earlier = _run_to_resume(matrix, request) if request.resume else None
     scope = earlier.read_info().scope if earlier else request.scope
     cells = _cells_of(earlier, matrix, request) if earlier else chosen_cells(matrix, request)
+    if (request.cells or scope.shard) and not request.gate:
+        # One job of many: the pinned run may be on the host that merges them.
+        matrix = replace(matrix, config=matrix.config.model_copy(update={"baseline": None}))
     _check_before_installing(matrix, cells, scope, asked)
-    run = earlier or RunFolder.create(matrix.reports, [unstarted_info(cell) for cell in cells], scope)
-    with _sole_writer(run):
-        withdraw_latest(matrix.reports)
-        with show_progress() as progress:
-            stopped_by = Execution(
-                matrix, cells, scope, run, progress, request.jobs, request.batch
-            ).carry_out()
-        advice = f"The run was stopped ({stopped_by}). Its results are kept: `opmatrix run --resume` does the rest."
-        try:
-            table = load_runs([run])
-            if not stopped_by:
-                for column in table.columns:
-                    write_cell_junit(table.cases, column)
-                run.finish()
-            is_whole = _is_whole(table, run)
-            _mention_unmatched(table, scope)
-            report = build_report(table, pose(table, asked, matrix, matrix.reports))
-            publish(report, matrix.reports, gate=request.gate)
-        except OSError:
-            if not stopped_by:
-                raise
+    if request.ray:
+        run, stopped_by = run_on_ray(matrix, cells, request), ""
+        table = load_runs([run])
+    else:
+        matrix.check_paths(cells)
+        run = earlier or RunFolder.create(matrix.reports, [unstarted_info(cell) for cell in cells], scope)
+        with _sole_writer(run):
+            withdraw_latest(matrix.reports)
+            table, stopped_by = _execute(matrix, cells, run, request)
+    _mention_unmatched(table, scope)
+    report = build_report(table, pose(table, asked, matrix, matrix.reports))
     if stopped_by:
-        raise EvidenceError(advice)
-    if not is_whole:
+        with suppress(OSError):  # The disk may be what stopped it.
+            publish(report, matrix.reports, gate=request.gate)
+        raise EvidenceError(
+            f"The run was stopped ({stopped_by}). Its results are kept: `opmatrix run --resume` does the rest."
+        )
+    publish(report, matrix.reports, gate=request.gate)
+    if not _is_whole(table, run):
         return Exit.INCOMPLETE
     return VERDICT_EXITS[report.verdict.state] if request.gate else Exit.DONE
 
 
-def chosen_cells(matrix: Matrix, request: Request) -> list[Cell]:
-    cells = matrix.select(request.cells)
-    pinned_run, pinned_cell = split_reference(matrix.config.baseline)
-    if pinned_run and not request.cells:
-        # The last cell stays even so: against its own earlier run, it qualifies a new driver.
-        cells = [cell for cell in cells[:-1] if cell.name != pinned_cell] + cells[-1:]
-    return [_overridden(cell, request.device, request.timeout) for cell in cells]
+def run_for_cluster(config: Path, request: Request, reports: Path) -> Exit:
+    """A node's part of `run --ray`."""
+    matrix = load_matrix(config)
+    cells = chosen_cells(matrix, request)
+    matrix.check_paths(cells)
+    _execute(
+        matrix, cells, RunFolder.create(reports, [unstarted_info(c) for c in cells], request.scope), request
+    )
+    return Exit.DONE
 
 
-def _overridden(cell: Cell, device: str | None, timeout: float | None) -> Cell:
-    return replace(cell, device=resolve_device(device or cell.device), timeout=timeout or cell.timeout)
+def _execute(matrix: Matrix, cells: list[Cell], run: RunFolder, request: Request) -> tuple[Table, str]:
+    """The results, and what stopped the run if anything did."""
+    scope = run.read_info().scope
+    with cache_in_use(matrix.cache), show_progress() as progress:
+        stopped_by = Execution(matrix, cells, scope, run, progress, request.jobs, request.batch).carry_out()
+    table = load_runs([run])
+    if not stopped_by:
+        for column in table.columns:
+            write_cell_junit(table.cases, column)
+        run.finish()
+    return table, stopped_by
 
 
 def _check_before_installing(matrix: Matrix, cells: list[Cell], scope: Scope, asked: Asked) -> None:
-    matrix.check_paths(cells)
     pinned = matrix.config.baseline if split_reference(matrix.config.baseline)[0] else None
     for reference in (asked.baseline or pinned, asked.candidate):
         check_reference(reference, matrix.reports, [cell.name for cell in cells])
@@ -128,7 +117,7 @@ def _cells_of(run: RunFolder, matrix: Matrix, request: Request) -> list[Cell]:
             raise InputError(
                 f"Cannot resume: {matrix.path.name} no longer has the cell {name}. Start a new run."
             )
-        cells.append(_overridden(by_name[name], request.device or stored.device, request.timeout))
+        cells.append(overridden(by_name[name], request.device or stored.device, request.timeout))
     return cells
 
 

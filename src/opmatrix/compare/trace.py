@@ -8,7 +8,7 @@ import msgspec
 
 from opmatrix.errors import InputError
 from opmatrix.store.table import Cases, Column
-from opmatrix_cell.records import RIGHT, WRONG, Trace
+from opmatrix_cell.records import RIGHT, WRONG, Trace, TracedCall
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class TraceScope:
     name: str
     # The dtypes of each operator that the model calls.
     dtypes: dict[str, set[str]]
+    # The operators that are not merely steps of another.
+    direct: set[str]
 
     @classmethod
     def load(cls, path: Path) -> "TraceScope":
@@ -30,12 +32,12 @@ class TraceScope:
         dtypes: dict[str, set[str]] = defaultdict(set)
         for call in trace.calls:
             dtypes[call.op].update(call.dtypes)
-        return cls(path.name, dict(dtypes))
+        return cls(path.name, dict(dtypes), {call.op for call in trace.calls if call.direct})
 
     def includes(self, cases: Cases, row: int) -> bool:
         """A test with no dtype of its own counts for every dtype of its operator."""
         used = self.dtypes.get(cases.ops[row])
-        return used is not None and (cases.dtype(row) in used or not cases.dtype(row))
+        return used is not None and (TracedCall.ANY_DTYPE in used or cases.dtype(row) in {"", *used})
 
     def uncovered(self, cases: Cases, candidate: Column) -> list[str]:
         ran = candidate.has(RIGHT | WRONG | {"unsupported"}).nonzero()[0].tolist()
@@ -43,9 +45,9 @@ class TraceScope:
         for row in ran:
             tested[cases.ops[row]].add(cases.dtype(row))
         gaps = []
-        for op, dtypes in sorted(self.dtypes.items()):
+        for op in sorted(self.direct):
             if op not in tested:
                 gaps.append(op)
-            elif untested := dtypes - tested[op]:
+            elif untested := self.dtypes[op] - tested[op] - {TracedCall.ANY_DTYPE}:
                 gaps.append(f"{op} in {', '.join(sorted(untested))}")
         return gaps

@@ -140,7 +140,7 @@ def _execution_key(cell: Cell) -> str:
     if cell.device == "npu":
         return cell.name
     # Naming a CANN can hold numpy back, so its presence still counts.
-    return repr(replace(cell, name="", cann=str(bool(cell.cann or cell.torch_npu))))
+    return repr(replace(cell, name="", automatic=False, cann=str(bool(cell.cann or cell.torch_npu))))
 
 
 def first_leaf(error: BaseException) -> BaseException:

@@ -29,6 +29,9 @@ class Cell:
     torch_npu: str
     cann: str
     device: str
+    # `device` is this host's reading of `auto`, which a cluster may read otherwise.
+    automatic: bool
+    soc: str
     suites: tuple[str, ...]
     modes: tuple[str, ...] | None
     packages: tuple[str, ...]
@@ -75,6 +78,8 @@ def expand(entry: CellEntry, config: Config, root: Path) -> list[Cell]:
                 torch_npu=_wheel(root, "torch_npu", chosen["torch_npu"]),
                 cann=chosen["cann"],
                 device=resolve_device(entry.device),
+                automatic=entry.device == "auto",
+                soc=entry.soc or "",
                 suites=tuple(dict.fromkeys(s if s == OPINFO else absolute(root, s) for s in entry.suites)),
                 modes=tuple(entry.modes) if entry.modes else None,
                 packages=tuple(p if " @ " in p else _wheel(root, "packages", p) for p in entry.packages),
@@ -89,6 +94,12 @@ def expand(entry: CellEntry, config: Config, root: Path) -> list[Cell]:
             )
         )
     return cells
+
+
+def name_by_versions(cell: Cell) -> str:
+    return "-".join(
+        _AXES[axis] + version for axis, version in cell.versions.items() if version and axis != "python"
+    )
 
 
 def absolute(root: Path, path: str) -> str:

@@ -129,6 +129,7 @@ class Defaults(Section):
     device: Annotated[Literal["auto", "npu", "cpu", "cuda"], BeforeValidator(_lower)] = Field(
         "auto", description="Where cases run. auto is npu on an Ascend host, and cpu elsewhere."
     )
+    soc: Text | None = Field(None, description="The SoC that the cell must run on, such as Ascend910B1.")
     suites: Texts = Field(["suite"], description='Operator suites, "opinfo", and pytest files or folders.')
     modes: Modes | None = Field(None, description="The modes to run. Default: all that apply.")
     packages: Annotated[list[Annotated[str, AfterValidator(_package)]], _one_or_more(str)] = Field(

@@ -36,8 +36,7 @@ class Matrix:
 
     @property
     def cache(self) -> Path:
-        """Environments, compile caches and all else that can be rebuilt."""
-        return Path(os.environ.get("OPMATRIX_CACHE") or self.root / ".nox" / "opmatrix").absolute()
+        return cache_beside(self.root)
 
     def select(self, globs: Sequence[str]) -> list[Cell]:
         names = [cell.name for cell in self.cells]
@@ -74,6 +73,11 @@ class Matrix:
                         f"{self.path.name}: cell {cell.name}, key `{key}`: {path} does not exist. "
                         f"{remedy}; paths are relative to {self.path.name}."
                     )
+
+
+def cache_beside(root: Path) -> Path:
+    """Environments, compile caches and all else that can be rebuilt."""
+    return Path(os.environ.get("OPMATRIX_CACHE") or root / ".nox" / "opmatrix").absolute()
 
 
 def load_matrix(path: Path) -> Matrix:

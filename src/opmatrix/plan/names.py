@@ -36,3 +36,9 @@ def suggest(word: str, choices: Iterable[str], plural: str) -> str:
     if nearest := get_close_matches(word.lower(), known, n=1):
         return f"Did you mean {nearest[0]!r}?"
     return f"The {plural} are: {', '.join(known)}."
+
+
+def split_reference(reference: str | None) -> tuple[str, str]:
+    """Splits `[RUN:]CELL` into the run, which may be empty, and the cell."""
+    run, _, cell = (reference or "").rpartition(":")
+    return run, cell

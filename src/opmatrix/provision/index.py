@@ -80,6 +80,7 @@ def installer_settings(environ: Mapping[str, str], wheelhouse: str) -> tuple[dic
     result = network_environ(environ)
     if wheelhouse:
         result.pop("UV_FIND_LINKS", None)
-        return result, ["--offline", "--no-index", "--find-links", wheelhouse]
+        # uv would otherwise install its cached copy of a wheel that has been rebuilt under the same name.
+        return result, ["--no-index", "--refresh", "--find-links", wheelhouse]
     no_index = pip_settings(environ).get("no-index", "").lower() in ("1", "true", "yes", "on")
     return result, ["--no-index"] if no_index else []

@@ -76,6 +76,10 @@ class Stack:
         if self.cell.device == "npu":
             self.info.cann = self.info.cann or loaded.cann_runtime or loaded.cann_files
             loaded.driver = loaded.driver or driver_version()
+            if self.cell.soc and loaded.soc and self.cell.soc != loaded.soc:
+                raise BrokenCellError(
+                    f"The cell names the SoC {self.cell.soc}, but this host has {loaded.soc}. Run it on such a host."
+                )
 
     def identity(self) -> str:
         """What a compile cache, a resumed run and the shards of one run must agree on."""

@@ -1,6 +1,7 @@
 """The files of a run folder, and how they are written."""
 
 import itertools
+import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator
@@ -64,9 +65,10 @@ class CellFolder:
             journal.seek(0)
             journal.truncate(sum(len(line) for line in journal if line.endswith(b"\n")))
 
-    def read_results(self) -> Iterator[list[Result]]:
-        """The journal in order, a slice at a time."""
-        return _read_lines(self.journal, Result)
+    def read_results(self, id_prefix: str = "") -> Iterator[list[Result]]:
+        """The journal in order, a slice at a time. A prefix spares decoding most lines of other cases."""
+        plain = re.split(r"[^\w/.:-]", id_prefix, maxsplit=1, flags=re.A)[0]
+        return _read_lines(self.journal, Result, f'{{"case":"{plain}'.encode() if plain else b"")
 
 
 @dataclass(frozen=True)
@@ -161,7 +163,7 @@ def read_json(path: Path, kind: type[T]) -> T:
         raise _damaged(path, error) from error
 
 
-def _read_lines(path: Path, kind: type[T]) -> Iterator[list[T]]:
+def _read_lines(path: Path, kind: type[T], start: bytes = b"") -> Iterator[list[T]]:
     if not path.exists():
         return
     decoder = msgspec.json.Decoder(kind)
@@ -169,6 +171,8 @@ def _read_lines(path: Path, kind: type[T]) -> Iterator[list[T]]:
         for lines in iter(partial(file.readlines, _READ_AT_ONCE), []):
             if not lines[-1].endswith(b"\n"):
                 lines.pop()  # Cut short by a kill: its case reads as missing.
+            if start:
+                lines = [line for line in lines if line.startswith(start)]
             try:
                 yield decoder.decode_lines(b"".join(lines))
             except msgspec.DecodeError as error:
