@@ -8,7 +8,6 @@ import argparse
 import os
 import random
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
+
+import numpy as np
+from playwright.sync_api import Browser, sync_playwright
 
 from opmatrix.compare.report import build_report
 from opmatrix.importing import import_junit
@@ -124,28 +126,39 @@ def measure(folder: Path, *arguments: str) -> Cost:
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
-def measure_page(page_path: Path) -> None:
-    from playwright.sync_api import sync_playwright
-
+def measure_page(path: Path) -> None:
     if not (chromium := shutil.which("chromium")):
         print("The page was not timed: there is no chromium on PATH.")
         return
-    loads, filters = [], []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
-        for _ in range(5):
-            page = browser.new_page(viewport={"width": 1366, "height": 768})
-            page.goto(page_path.as_uri())
-            page.wait_for_selector("#matrix[aria-busy=false]")
-            page.evaluate("document.getElementById('matrix').scrollIntoView()")
-            loads.append(page.evaluate("performance.getEntriesByName('interactive')[0].startTime"))
-            filters.append([page.evaluate(TIME_A_FILTER, list(change)) for change in FILTERS])
-            page.close()
-    each = [statistics.median(times) for times in zip(*filters, strict=True)]
-    print(
-        f"Page, median of 5 loads: interactive in {statistics.median(loads):.0f} ms; "
-        f"a filter takes {statistics.median(each):.0f} ms, the slowest of {len(FILTERS)} {max(each):.0f} ms"
-    )
+        visits = [_visit(browser, path) for _ in range(5)]
+    load, *filters = np.median(visits, axis=0)
+    print("The page, median of 5 visits (CPU is the page's main thread):")
+    rows = {"interactive": load, "median filter": np.median(filters, 0), "slowest filter": np.max(filters, 0)}
+    for name, (wall, cpu) in rows.items():
+        print(f"  {name:<16}{wall:6.0f} ms wall {cpu:6.0f} ms CPU")
+
+
+def _visit(browser: Browser, path: Path) -> list[tuple[float, float]]:
+    """Wall and CPU milliseconds for the load, then for each filter."""
+    page = browser.new_page(viewport={"width": 1366, "height": 768})
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def cpu() -> float:
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return 1000 * next(each["value"] for each in metrics if each["name"] == "TaskDuration")
+
+    page.goto(path.as_uri())
+    page.wait_for_selector("#matrix[aria-busy=false]")
+    times = [(page.evaluate("performance.getEntriesByName('interactive')[0].startTime"), cpu())]
+    page.locator("#heat").scroll_into_view_if_needed()
+    for change in FILTERS:
+        before = cpu()
+        times.append((page.evaluate(TIME_A_FILTER, list(change)), cpu() - before))
+    page.close()
+    return times
 
 
 def generate(options: argparse.Namespace) -> None:
