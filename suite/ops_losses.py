@@ -122,12 +122,11 @@ CLASSIFY: dict[str, Any] = {
     "x": "a n",
     "t": CLASSES,
     "accuracy": COMPOSED,
-    "lead": 2,
     "at_least": {"a": 6, "n": 2},
 }
 IGNORING = [*REDUCTIONS, {"ignore_index": 1}]
 operator("nll_loss", "F.nll_loss(x, t)", nll_loss, options=IGNORING, **CLASSIFY).also(
-    "weighted", "F.nll_loss(x, t, w)", nll_loss, w=fixed("n", (0.25, 4)), lead=0
+    "weighted", "F.nll_loss(x, t, w)", nll_loss, w=fixed("n", (0.25, 4))
 )
 operator(
     "cross_entropy",
@@ -135,6 +134,4 @@ operator(
     cross_entropy,
     options=[*IGNORING, {"label_smoothing": 0.25}],
     **CLASSIFY,
-).also(
-    "weighted", "F.cross_entropy(x, t, w)", cross_entropy, w=fixed("n", (0.25, 4)), options=IGNORING, lead=0
-)
+).also("weighted", "F.cross_entropy(x, t, w)", cross_entropy, w=fixed("n", (0.25, 4)), options=IGNORING)

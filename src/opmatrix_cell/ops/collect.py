@@ -41,6 +41,10 @@ def pytest_report_header(config: pytest.Config) -> str:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not file_path.match(declare.FILES):
         return None
+    if file_path.match("ops/opinfo/ops_opinfo.py"):
+        from opmatrix_cell.ops.opinfo.ops_opinfo import OpInfoFile
+
+        return OpInfoFile.from_parent(parent, path=file_path)
     return OperatorFile.from_parent(parent, path=file_path)
 
 
@@ -50,6 +54,10 @@ def settings_of(config: pytest.Config) -> Settings:
     return Settings(
         device=config.getoption("op_device", "cpu"), profile=config.getoption("op_profile", "quick")
     )
+
+
+def is_selected(op: str, settings: Settings) -> bool:
+    return not settings.ops or any(fnmatchcase(op, glob) for glob in settings.ops)
 
 
 class OperatorFile(pytest.File):
@@ -72,7 +80,7 @@ class OperatorFile(pytest.File):
                 )
             own[operator.name] = where
         for operator in operators:
-            if settings.ops and not any(fnmatchcase(operator.name, glob) for glob in settings.ops):
+            if not is_selected(operator.name, settings):
                 continue
             for mode in (MODES[name] for name in device_for(settings).modes):
                 if forms_in(operator, mode, settings.device):

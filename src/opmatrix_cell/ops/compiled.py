@@ -63,7 +63,11 @@ class _Witness:
             for node in nodes
             if node.op == "placeholder" and node.users
         ]
-        code = self.compile_fx(module, *arguments, **keywords)
+        try:
+            code = self.compile_fx(module, *arguments, **keywords)
+        finally:
+            # Dynamo may start over, as it does for a 0-dim float64 input.
+            self.entered = False
 
         def counted(*inputs: Any) -> Any:
             self.runs += 1

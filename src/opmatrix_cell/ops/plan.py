@@ -39,12 +39,23 @@ def _recipes(form: Form, mode: Mode) -> Iterator[tuple[str, Recipe]]:
     ]
     for dtype in mode.dtypes(form):
         variants = [variant for variant in form.variants_in(dtype) if mode.takes(variant)]
-        basic = [variant for variant in variants if variant.basic or form.variants is not None]
-        # In float32 every option meets every rule, but a gradient costs too much for that.
-        crossed = dtype == "float32" and mode.name != "backward"
         for number, (options, prefix) in enumerate(zip(form.options, prefixes)):
-            for variant in variants if crossed or number < form.lead else basic:
-                yield f"{mode.name}/{dtype}/{prefix}{variant.name}", Recipe(form, options, dtype, variant)
+            for variant in variants:
+                if not number or variant.basic or _crosses(form, number, dtype, variant, mode):
+                    yield f"{mode.name}/{dtype}/{prefix}{variant.name}", Recipe(form, options, dtype, variant)
+
+
+def _crosses(form: Form, option: int, dtype: str, variant: Variant, mode: Mode) -> bool:
+    """Whether a later option meets a rule. The first meets them all."""
+    leading, main = option < form.lead, dtype == "float32"
+    if form.variants is not None:
+        return True
+    if mode.name == "backward":
+        return leading
+    if mode.name == "compile" and variant.rearranges:
+        # Each shape and layout is a kernel to build, while other values reuse one.
+        return main and (leading or variant.name == "transposed")
+    return leading or main
 
 
 def _exclusions(form: Form) -> tuple[str, ...]:
@@ -76,9 +87,10 @@ def plan(
                     f"{operator.name}/{name} is declared twice: rename a variant or option"
                 )
         if mode.name == "compile" and profile == "quick" and planned and form.variants is None:
-            first = next((case for case, recipe in planned.items() if recipe.dtype == "float32"), None)
-            first = first or next(
-                reversed([c for c, recipe in planned.items() if recipe.variant.name == "ordinary"])
-            )
-            return {first: planned[first]}
+            chosen = min(planned, key=lambda case: _unusualness(planned[case]))
+            return {chosen: planned[chosen]}
     return planned
+
+
+def _unusualness(recipe: Recipe) -> tuple[bool, ...]:
+    return recipe.variant.name != "ordinary", recipe.dtype != "float32", recipe.dtype != "int32"

@@ -45,6 +45,10 @@ class Variant(NamedTuple):
     basic: bool = False
     timed: bool = False
 
+    @property
+    def rearranges(self) -> bool:
+        return bool(self.sizes) or self.layouts != ("contiguous",)
+
 
 def _layouts(dtype: str, modes: frozenset[str]) -> Iterator[Variant]:
     if dtype not in ("float32", "float16"):

@@ -1,0 +1,1 @@
+"""PyTorch's own OpInfo database as a suite."""
