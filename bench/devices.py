@@ -15,11 +15,11 @@ def cases_per_second(folder: Path, devices: int, operators: int) -> float:
     cann = standin.install(
         folder / "cann", "9.0.0", real_python("2.10.0", "2.10.0.post4"), devices=devices, sleep=SLEEP
     )
-    suites = [standin.SUITE.with_name("ops_logged.py")]
     log = folder / "log"
     project = standin.project(
-        folder / "lab", cann, suites=suites, CASE_LOG=str(log), OPERATORS=str(operators)
+        folder / "lab", cann, suites=["logged"], CASE_LOG=str(log), OPERATORS=str(operators)
     )
+    project.write("logged/ops_logged.py", standin.SUITE.with_name("ops_logged.py").read_text())
     project.run("run")
     assert set(project.statuses().values()) == {"pass"}
     rows = [(device, float(began), float(ended)) for device, _, began, ended in map(str.split, log.open())]

@@ -145,7 +145,8 @@ class Worker:
             self.channel.send("done")
 
     def do_repro(self, case: str, device: str) -> None:
-        self.channel.send("done", script=self.collection.repro_script(case, device))
+        script = self.collection.repro_script(case, device)
+        self.channel.send("done", script=script, inputs=self.collection.inputs_hash(case))
 
     def _vouch(self) -> bool:
         healthy = self.device.is_healthy()

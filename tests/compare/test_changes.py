@@ -118,7 +118,9 @@ def test_changes_between_two_passes(tmp_path, before, after, kinds):
 
 def test_four_hundred_cases_with_one_cause_are_one_finding(tmp_path):
     ids = [f"add/eager/float32/{n}" for n in range(400)]
-    message = "RuntimeError: 2027-01-02-10:11:{0:02} (PID:{0}) at 0x7f{0:x} in /tmp/t{0}/k.cpp, code is 507015\nline {0}"
+    message = (
+        "Error: 2027-01-02-10:11:{0:02} (PID:{0}) at 0x7f{0:x} in /tmp/t{0}/k.cpp, code is 507015\nline {0}"
+    )
     after = {case: Result("", "error", message.format(n)) for n, case in enumerate(ids)}
     (finding,) = changes(tmp_path, dict.fromkeys(ids, "pass"), after)[0].findings
     assert (len(finding.changes), "507015" in finding.cause) == (400, True)

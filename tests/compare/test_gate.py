@@ -5,8 +5,9 @@ from render.runs import Cell, store
 
 from helpers import Project
 from opmatrix.cli import main
+from opmatrix.store.folder import encode_results
 from opmatrix.store.manifest import Scope
-from opmatrix_cell.records import Loaded, Result
+from opmatrix_cell.records import Loaded, Planned, Result
 
 ADD, FMOD, FMOD_INT = "add/eager/float32/a", "fmod/eager/float32/a", "fmod/eager/int64/a"
 GOOD = dict.fromkeys([ADD, FMOD, FMOD_INT], "pass")
@@ -69,6 +70,15 @@ def test_the_gate_fails_closed(project, made, why):
     assert main(["gate"]) == 3
     assert project.report["verdict"]["state"] == "incomplete"
     assert why in reasons(project)
+
+
+def test_an_operator_file_that_loads_in_neither_cell_does_not_qualify(project):
+    run = store(project.path / "reports", [Cell(name, {"t.py::a": "pass"}) for name in ("old", "new")])
+    for name in ("old", "new"):
+        run.cell(name).write_case_list([Planned("t", "test", ["t.py::a", "suite/ops_all.py"])])
+        run.cell(name).append(encode_results([Result("suite/ops_all.py", "error", "SyntaxError")]))
+        run.cell(name).junit.unlink()
+    assert (main(["gate"]), "ops_all.py could not be collected" in reasons(project)) == (3, True)
 
 
 def test_no_run_is_no_evidence(project):

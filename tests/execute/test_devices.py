@@ -18,11 +18,12 @@ def test_the_visible_devices_share_the_work_and_a_bad_one_is_retired(tmp_path, t
     project = standin.project(
         tmp_path / "lab",
         cann,
-        suites=[standin.SUITE.with_name("ops_logged.py")],
+        suites=["logged"],
         ASCEND_RT_VISIBLE_DEVICES="1,2,3",
         CASE_LOG=str(tmp_path / "log"),
         OPERATORS="24",
     )
+    project.write("logged/ops_logged.py", standin.SUITE.with_name("ops_logged.py").read_text())
     assert "NPU 1 is retired" in project.run("run")
     assert set(project.statuses().values()) == {"pass"}
     assert list(project.newest_run.cell("cann9.0.0").read_info().retired_devices) == ["1"]

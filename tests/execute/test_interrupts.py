@@ -1,6 +1,5 @@
 """A run that is cut short keeps what it finished, leaves no process, and resumes."""
 
-import os
 import resource
 import signal
 import time
@@ -115,7 +114,7 @@ def test_two_runs_in_one_folder_keep_apart(tmp_path):
     assert [(run.communicate(), run.returncode)[1] for run in runs] == [0, 0]
     assert project.statuses() in ({"test_steps.py::test_a": "pass"}, {"test_steps.py::test_b": "fail"})
     found = []
-    for name in os.listdir(tmp_path / "reports" / "runs"):
-        project.run("report", name)
+    for folder in (tmp_path / "reports" / "runs").iterdir():
+        project.run("report", folder.name)
         found += project.statuses().values()
     assert sorted(found) == ["fail", "pass"]

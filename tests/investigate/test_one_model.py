@@ -28,7 +28,7 @@ SUITE = """
 import os
 import numpy as np
 import torch
-from opmatrix_cell.ops import COMPOSED, elementwise, operator
+from opmatrix_cell.ops import NORMWISE, elementwise, operator
 
 def planted(owner, name):
     real = getattr(owner, name)
@@ -38,7 +38,9 @@ def planted(owner, name):
 planted(torch, "fmod")
 planted(torch.nn.functional, "layer_norm")
 elementwise("fmod", "torch.fmod(x, y)", np.fmod, dtypes=("float32",))
-operator("layer_norm", "F.layer_norm(x, x.shape[-1:])", None, x="m n", dtypes=("float32",), accuracy=COMPOSED)
+normalised = lambda x: (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+call = "F.layer_norm(x, x.shape[-1:])"
+operator("layer_norm", call, normalised, x="m n", dtypes=("float32",), accuracy=NORMWISE)
 """
 MODEL = """
 import sys

@@ -28,7 +28,7 @@ def pack_project(matrix: Matrix) -> tuple[bytes, str]:
     paths = {Path(absolute(matrix.root, path)) for path in named if not path.startswith(("/", "~"))}
     paths = {matrix.path, *(path for path in paths if path.exists())}
     top = Path(os.path.commonpath([path.parent if path.is_file() else path for path in paths]))
-    files = set()
+    files: set[Path] = set()
     for path in paths:
         files.update(_files_below(path) if path.is_dir() else [path])
         files.update(path.parent.glob("*.py") if path.suffix == ".py" else ())

@@ -90,7 +90,7 @@ def run_on_cluster(
     def nodes() -> list[dict[str, float]]:
         return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
-    runs = []
+    runs: list[RunFolder] = []
     try:
         archive, config = pack_project(matrix)
         project, task = ray.put(archive), ray.remote(max_retries=RETRIES)(run_shard)

@@ -106,4 +106,9 @@ def _launches(column: Column, prefix: str) -> np.ndarray:
 def _is_slower(before: Column, after: Column, row: int) -> bool:
     """Noise only adds time, so even the best new round must lose clearly to the usual old one."""
     old, new = before.details[row].timings, after.details[row].timings
-    return bool(old and new) and min(new) > max(SLOWER_RATIO * statistics.median(old), max(old))
+    if len(old) < 2 or not new:
+        return False
+    usual = statistics.median(old)
+    # The median deviation, so that one disturbed round cannot hide a real slowdown.
+    noise = statistics.median(abs(seconds - usual) for seconds in old)
+    return min(new) > max(SLOWER_RATIO * usual, usual + 6 * noise)

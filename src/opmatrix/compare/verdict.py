@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import PurePath
 
 import numpy as np
 
@@ -70,6 +71,9 @@ def _pair_gaps(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> It
     for mode in dict.fromkeys([*_modes(cases, ~candidate.has([ABSENT])), *(candidate.info.modes or ())]):
         if mode not in passed:
             yield f"No {mode} case passed in {candidate.name}{_first_reason(cases, candidate, mode)}"
+    for file in _uncollected(cases, candidate):
+        if PurePath(file).match("ops_*.py") or not file.endswith(".py"):
+            yield f"{file} could not be collected in {candidate.name}, so what it holds did not run."
     compared = in_scope.copy()
     compared[comparison.uncompared] = False
     if not (compared & baseline.has(RIGHT) & ~candidate.has([ABSENT])).any():
@@ -83,6 +87,14 @@ def _pair_gaps(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> It
             f"{unjudged.sum():,} cases worked in {baseline.name} and not in {candidate.name}, but on other inputs. "
             "Run the baseline again with this suite."
         )
+
+
+def _uncollected(cases: Cases, column: Column) -> list[str]:
+    """Files and folders that stand as one case, because their own cases could not be listed."""
+    if column.info.device == "unknown":
+        return []
+    rows = np.flatnonzero(column.has(WRONG)).tolist()
+    return [cases.ids[row] for row in rows if cases.modes[row] == TEST_MODE and "::" not in cases.ids[row]]
 
 
 def _modes(cases: Cases, rows: np.ndarray) -> list[str]:
@@ -113,6 +125,8 @@ def _not_covered(cases: Cases, candidate: Column, trace: TraceScope | None) -> l
     missing = [*_NEVER_COVERED, *(f"mode {mode}" for mode in MODES if mode not in ran)]
     if (info.has_torch_npu or info.cann) and (info.device != "npu" or info.loaded.stand_in):
         missing.insert(0, "CANN and the NPU")
+    if files := _uncollected(cases, candidate):
+        missing.append(f"{len(files):,} test files that could not be collected, such as {files[0]}")
     if not candidate.scope.timing:
         missing.append("speed")
     if trace and (uncovered := trace.uncovered(cases, candidate)):

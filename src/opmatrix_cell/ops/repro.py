@@ -22,9 +22,12 @@ _HEAD = '''\
 
 from __future__ import annotations
 
-import base64, sys, zlib
+import base64, os, sys, zlib
 from math import inf, nan
 from types import SimpleNamespace as Expected
+
+# Otherwise torch imports an installed torch_npu, which fails where there is no CANN.
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 import numpy as np
 import torch
