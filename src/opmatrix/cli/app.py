@@ -96,6 +96,14 @@ def run(
 
 
 @app.command()
+def inspect(config: Config = MATRIX, cell: Cells = None, trace: TraceFile = None) -> None:
+    """Compare the cells' torch_npu wheels, with no NPU."""
+    from opmatrix.cli.inspect import inspect_matrix
+
+    inspect_matrix(config, cell or [], trace)
+
+
+@app.command()
 def report(
     runs: Annotated[
         list[str] | None, Argument(metavar="[RUN]...", help="Ids or folders. Default: the newest.")

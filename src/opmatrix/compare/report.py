@@ -8,6 +8,7 @@ from itertools import pairwise
 from opmatrix.compare.attribution import attribute, single_axis_pairs
 from opmatrix.compare.changes import compare
 from opmatrix.compare.findings import group_changes
+from opmatrix.compare.inspection import weigh_inspections
 from opmatrix.compare.model import Report
 from opmatrix.compare.trace import TraceScope
 from opmatrix.compare.verdict import judge
@@ -44,17 +45,23 @@ def build_report(table: Table, question: Question | None = None) -> Report:
 
     verdict = judge(table.cases, comparisons[baseline.name, candidate.name], question.device, question.trace)
     verdict.gaps += question.gaps
-    static_ops: list[str] = []
+    static = weigh_inspections(
+        table, pairs.values(), (baseline, candidate), question.trace, question.waivers, question.today
+    )
+    verdict.static_breaks = static.breaks
+    verdict.not_covered += static.not_covered
+    if static.breaks:
+        verdict.state = "regressed"
     if verdict.gaps:
         verdict.state = "incomplete"
     if not candidate.scope.narrowing and candidate.state != "broken":
         verdict.waiver_notes = review_waivers(
-            question.waivers, table.cases, candidate, question.today, static_ops
+            question.waivers, table.cases, candidate, question.today, static.waived_ops
         )
     waivable = [finding for finding in verdict.blocking if finding.op != "*"]
-    verdict.suggested_waivers = suggest_waivers(waivable, static_ops, table.cases, candidate)
+    verdict.suggested_waivers = suggest_waivers(waivable, static.blocking_ops, table.cases, candidate)
     between_cells = [each for each in comparisons.values() if each.before is not each.after]
-    return Report(table, between_cells, verdict, list(_notices(table.columns)))
+    return Report(table, between_cells, verdict, list(_notices(table.columns)), static.section)
 
 
 def _notices(columns: Sequence[Column]) -> Iterator[str]:

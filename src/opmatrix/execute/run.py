@@ -14,9 +14,11 @@ from typing import TypeVar
 import msgspec
 
 from opmatrix.errors import BrokenCellError
+from opmatrix.execute.listing import suite_hash
 from opmatrix.execute.progress import CellProgress, Progress
 from opmatrix.execute.slots import Slots
 from opmatrix.execute.supervisor import UNFINISHED, Supervisor
+from opmatrix.inspection.cell import inspect_cell, store_facts
 from opmatrix.plan.cells import Cell
 from opmatrix.plan.matrix import Matrix
 from opmatrix.plan.names import matcher
@@ -43,6 +45,7 @@ class Execution:
     progress: Progress
     jobs: int | None = None
     batch: bool = True
+    inspect_only: bool = False
     _first_with: dict[str, tuple[Cell, asyncio.Event]] = field(default_factory=dict)
 
     def carry_out(self) -> str:
@@ -90,7 +93,7 @@ class Execution:
         first, first_ended = self._first_with.setdefault(_execution_key(cell), (cell, asyncio.Event()))
         redactor = Redactor(os.environ, cell.env)
         stored = folder.read_info()
-        info = declared_info(cell)
+        info, inspecting = declared_info(cell), None
         try:
             if first is not cell:
                 shown.stage = "waiting for its twin"
@@ -99,7 +102,10 @@ class Execution:
             stack = await _in_background(partial(self._provision, cell, redactor))
             info = stack.info
             info.execution = f"{self.run.path.name}:{first.name}"
-            if first is cell:
+            inspecting = asyncio.ensure_future(self._inspect(stack, slots, redactor))
+            if self.inspect_only:
+                info.gaps = ["it was only inspected"]
+            elif first is cell:
                 await Supervisor(
                     stack, self.matrix, self.scope, folder, slots, redactor, self.progress, self.batch
                 ).run()
@@ -109,6 +115,9 @@ class Execution:
             info.cause, info.gaps = redactor.text(str(first_leaf(group))), []
             # Kept, so that a later resume still knows which stack the journal came from.
             info.stack, info.suite = info.stack or stored.stack, info.suite if info.stack else stored.suite
+        if inspecting:
+            shown.stage = shown.stage if inspecting.done() else "inspecting"
+            await inspecting
         info.mode_faults = {mode: redactor.text(cause) for mode, cause in info.mode_faults.items()}
         folder.write_info(info)
         shown.stage = (
@@ -124,6 +133,16 @@ class Execution:
 
         compiles = bool(matcher(self.scope.modes)("compile"))
         return provision(cell, self.matrix, os.environ, say=self.progress.say, log=log, compiles=compiles)
+
+    async def _inspect(self, stack: Stack, slots: Slots, redactor: Redactor) -> None:
+        if "torch-npu" not in stack.info.packages:
+            return
+        # A copy, since the supervisor goes on changing the variables.
+        own = replace(stack, environ=dict(stack.environ))
+        work = partial(inspect_cell, own, self.matrix, dry_run=not self.scope.narrowing)
+        async with slots.take():
+            facts = await _in_background(lambda: work(suite_hash(stack.cell.suites)))
+        stack.info.inspection = store_facts(facts, self.run.cell(stack.cell.name), redactor)
 
     def _share_results(self, first: Cell, info: CellInfo) -> None:
         source, target = self.run.cell(first.name), self.run.cell(info.name)

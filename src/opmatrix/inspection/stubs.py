@@ -1,5 +1,6 @@
 """The empty CANN libraries on which a real torch_npu imports."""
 
+import mmap
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from opmatrix.inspection.elf import read_library, stub_library
 
 ATB, OPAPI = "libatb.so", "libopapi.so"
+WORKSPACE = "GetWorkspaceSize"
 # It loads after libascendcl.so, so a runtime that is put there wins over these stubs.
 _CATCH_ALL = "libgraph.so"
 _CANN_SYMBOL = re.compile(r"acl|Hccl|Msprof|rt[A-Z]")
@@ -44,6 +46,16 @@ def read_needs(site_packages: Path) -> Needs:
         cann_symbols=set(filter(_CANN_SYMBOL.match, undefined)),
         atb_symbols=set(filter(_ATB_SYMBOL.match, undefined)),
     )
+
+
+def kernel_names(site_packages: Path) -> set[str]:
+    """Every aclnn kernel that the wheel can ask for."""
+    names = set()
+    for path in site_packages.glob("torch_npu/lib/*.so"):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            names.update(re.findall(rb"(aclnn\w+)%b\0" % WORKSPACE.encode(), content))
+    # A name can follow a fragment of another, with no NUL between them.
+    return {name[name.rindex(b"aclnn") :].decode() for name in names}
 
 
 def write_stubs(

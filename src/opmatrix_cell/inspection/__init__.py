@@ -1,0 +1,1 @@
+"""Runs the real torch_npu on stub libraries, in a process that no case ever shares."""
