@@ -36,6 +36,8 @@ def test_the_shipped_matrix_expands_to_three_cells():
         ("[[cell]]\ntorch = 2.10", ["`torch`", "number", 'torch = "2.10"']),
         ("python = 3.10\n" + CELL, ["`python`", 'python = "3.10"']),
         ("[[cell]]\ntorch = 2.7.1", ["line 2", "`torch`", "quotes"]),
+        ('[[cell]]\ntorch =\xa0"2.7.1"', ["line 2", "no-break space"]),
+        ("[[cell]]\ntorch = “2.7.1”", ["left double quotation mark"]),
         (CELL + CELL, ["`name`", "2 cells are named 'torch2.7.1'"]),
         (CELL + 'name = "../elsewhere"', ["`name`", "is a path"]),
         (CELL + 'name = "run:cell"', ["`name`", "cannot name a cell"]),

@@ -1,5 +1,6 @@
 """The command line. Commands import their stages when called, so that `--help` stays quick."""
 
+import io
 import sys
 import traceback
 from collections.abc import Sequence
@@ -10,6 +11,9 @@ from opmatrix.errors import Exit, OpmatrixError
 def main(arguments: Sequence[str] | None = None) -> int:
     from opmatrix.cli.app import app
 
+    # An ASCII locale must not cost a report its last lines.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="opmatrix")
     except SystemExit as end:

@@ -1,7 +1,9 @@
 """Reads matrix.toml. Every mistake in it is found here, before anything is installed."""
 
 import os
+import re
 import tomllib
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -123,7 +125,8 @@ def _read_toml(path: Path) -> dict[str, object]:
             content = file.read(LARGEST_FILE + 1)
         if len(content) > LARGEST_FILE:
             raise InputError(f"{path} is over 1 MiB, too large for a matrix file. Check the --config path.")
-        return tomllib.loads(content.decode("utf-8-sig"), parse_float=TypedFloat)
+        text = content.decode("utf-8-sig")
+        return tomllib.loads(text, parse_float=TypedFloat)
     except FileNotFoundError:
         raise InputError(
             f"There is no {path}. Write one with `opmatrix init`, or name it with --config."
@@ -137,12 +140,19 @@ def _read_toml(path: Path) -> dict[str, object]:
     except RecursionError:
         raise InputError(f"{path} is nested too deeply for a matrix file. Check the --config path.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. {_line_advice(content, str(error))}") from None
+        raise InputError(f"{path} is not valid TOML: {error}. {_syntax_advice(text, str(error))}") from None
 
 
-def _line_advice(content: bytes, error: str) -> str:
-    number = error.partition("(at line ")[2].partition(",")[0]
-    line = content.split(b"\n")[int(number) - 1] if number.isdigit() else b""
-    key = line.partition(b"=")[0].strip().decode(errors="replace") if b"=" in line else ""
-    where = f"Check the key `{key}`" if key else "Correct that line"
+def _syntax_advice(text: str, error: str) -> str:
+    place = re.search(r"at line (\d+), column (\d+)", error)
+    line = text.replace("\r\n", "\n").split("\n")[int(place[1]) - 1] if place else ""
+    found = line[int(place[2]) - 1 :][:1] if place else ""
+    if found and not (found.isascii() and found.isprintable()):
+        name = (
+            "a line ending of old Macs"
+            if found == "\r"
+            else unicodedata.name(found, "a control character").lower()
+        )
+        return f"There is {found!a} ({name}). Retype it in plain ASCII."
+    where = f"Check the key `{line.partition('=')[0].strip()}`" if "=" in line else "Correct that line"
     return f'{where}: text goes in straight quotes, as in torch = "2.7.1", and a key stands only once.'
