@@ -56,6 +56,18 @@ def init() -> None:
 
 
 @app.command()
+def doctor(
+    config: Config = MATRIX,
+    cell: Cells = None,
+    smoke: Annotated[bool, Option("--smoke", help="Also try the first cell on the NPU.")] = False,
+) -> None:
+    """Say what would go wrong for each cell, before anything is installed."""
+    from opmatrix.cli.doctor import examine
+
+    raise typer.Exit(examine(config, cell or [], smoke=smoke))
+
+
+@app.command()
 def run(
     config: Config = MATRIX,
     cell: Cells = None,

@@ -15,6 +15,7 @@ from opmatrix.compare.report import Question, build_report
 from opmatrix.compare.trace import TraceScope
 from opmatrix.errors import EvidenceError, InputError
 from opmatrix.execute.run import Execution, unstarted_info
+from opmatrix.investigate.prune import cache_in_use
 from opmatrix.plan.matrix import load_matrix
 from opmatrix.render import summary
 from opmatrix.render.outputs import write_outputs
@@ -43,7 +44,7 @@ def inspect_matrix(config: Path, globs: list[str], trace: Path | None) -> None:
     # Not among the runs, where `gate` would take it for the newest.
     with tempfile.TemporaryDirectory(prefix=".inspect-", dir=matrix.reports) as scratch:
         run = RunFolder.create(Path(scratch), [unstarted_info(cell) for cell in cells], Scope())
-        with show_progress() as progress:
+        with cache_in_use(matrix.cache), show_progress() as progress:
             if stopped_by := Execution(matrix, cells, Scope(), run, progress, inspect_only=True).carry_out():
                 raise EvidenceError(f"The inspection was stopped ({stopped_by}).")
         table = load_runs([run])

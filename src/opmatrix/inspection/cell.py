@@ -60,7 +60,7 @@ class _Inspection:
 
     def fill(self, facts: Facts) -> None:
         key = digest([self._own_code(), self.stack.info.wheels, self._library.stat().st_size])
-        self._folder = self.matrix.cache / "inspections" / key
+        self._folder = self.matrix.cache / "inspection" / key
         self._folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._folder.with_suffix(".lock")):
             self._read_wheel(facts)

@@ -84,7 +84,7 @@ def probe(
         *(kernel + suffix for kernel in kernels for suffix in ("", WORKSPACE)),
     ]
     # In the cache, since /tmp may forbid running code.
-    with tempfile.TemporaryDirectory(prefix="stubs-", dir=cache) as name:
+    with tempfile.TemporaryDirectory(prefix="stubs-", dir=cache / "inspection") as name:
         folder = Path(name)
         write_stubs(site_packages, folder, extra=extra)
         arguments = (str(folder / "answer"), cann, list(files), None if ops is None else sorted(ops))

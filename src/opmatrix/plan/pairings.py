@@ -55,6 +55,12 @@ def torch_npu_for(cann: str) -> list[str]:
     return sorted(listed, key=Version)
 
 
+def nearest_torch_npu(cann: str) -> list[str]:
+    """For a CANN that is newer than this data, those of the newest that it lists."""
+    older = [other for other in _data().cann if CannVersion.parse(other) <= CannVersion.parse(cann)]
+    return torch_npu_for(cann) or (torch_npu_for(max(older, key=CannVersion.parse)) if older else [])
+
+
 def cann_for(torch_npu: str) -> list[str]:
     return [cann for cann, each in _data().cann.items() if Version(torch_npu).public in each.torch_npu]
 

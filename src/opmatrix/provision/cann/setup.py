@@ -43,13 +43,10 @@ def cann_for_cell(
     install = (
         ensure_cann(cell.cann, matrix, environ, say=say, log=log) if cell.cann else callers_install(environ)
     )
-    if install and not install.has_operators:
-        raise BrokenCellError(
-            f"CANN {install.version} in {install.home} has no operator package, so it has no kernels. "
-            f"Install the one for this SoC (`kernels` up to 8.3, `ops` from 8.5) with --install-path={install.prefix}."
-        )
+    if install:
+        require_operators(install)
     # An `interpreter` may be a script that sources CANN itself.
-    if not (install or cell.interpreter or has_runtime(environ)):
+    if not (install or cell.interpreter or _has_runtime(environ)):
         found = ", ".join(each.version for each in existing_installs(matrix, environ))
         raise BrokenCellError(
             "The cell names no `cann`, and this shell has none. Add one to the cell, or source a set_env.sh first. "
@@ -58,7 +55,15 @@ def cann_for_cell(
     return install
 
 
-def has_runtime(environ: Mapping[str, str]) -> bool:
+def require_operators(install: Install) -> None:
+    if not install.has_operators:
+        raise BrokenCellError(
+            f"CANN {install.version} in {install.home} has no operator package, so it has no kernels. "
+            f"Install the one for this SoC (`kernels` up to 8.3, `ops` from 8.5) with --install-path={install.prefix}."
+        )
+
+
+def _has_runtime(environ: Mapping[str, str]) -> bool:
     folders = filter(None, environ.get("LD_LIBRARY_PATH", "").split(":"))
     return any(os.path.exists(f"{folder}/libascendcl.so") for folder in folders)  # noqa: PTH110
 

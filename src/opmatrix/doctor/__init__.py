@@ -1,0 +1,1 @@
+"""Says what would go wrong on this host, before anything is installed."""
