@@ -89,7 +89,7 @@ class Collection:
         self._send = send
         self._groups: dict[str, CaseGroup] = {}
         self._tests: dict[str, pytest.Item] = {}
-        self._user_tests = UserTests(device)
+        self.user_tests = UserTests(device)
 
     def open(
         self, files: list[str], *, operators: bool, listing: bool, then: Callable[[], NoReturn]
@@ -103,7 +103,7 @@ class Collection:
             settings = self._device.settings
             conftests = _FirstConftests(settings)
             user_files.prepare(files[0], settings)
-            _run_pytest(files, settings, [self, self._user_tests, conftests])
+            _run_pytest(files, settings, [self, self.user_tests, conftests])
             if reason := conftests.reason_to_skip:
                 case = os.path.relpath(files[0], settings.root)
                 self._send("uncollected", case=case, status="skipped", message=reason)
@@ -158,7 +158,7 @@ class Collection:
 
     def check(self, case: str, following: str | None) -> Result:
         if case in self._tests:
-            return self._user_tests.check(case, self._tests[case], self._tests.get(following or ""))
+            return self.user_tests.check(case, self._tests[case], self._tests.get(following or ""))
         if not self._groups:
             return Result(
                 case, "missing", "its id changes from one collection to the next: give it a fixed id"

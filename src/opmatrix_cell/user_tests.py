@@ -62,6 +62,8 @@ class _Compilations(NamedTuple):
 
 
 class UserTests:
+    ends_at_failure = False
+
     def __init__(self, device: Device) -> None:
         self._device = device
         self._reports: list[pytest.TestReport] = []
@@ -121,9 +123,13 @@ class UserTests:
         return "pass", ""
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Any:
-        if (yield).get_result().failed and call.excinfo:
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
+        failed = (yield).get_result().failed
+        if failed and call.excinfo:
             self._errors.append(call.excinfo.value)
+        if failed and self.ends_at_failure:
+            # pytest then tears down every fixture, and not only the test's own.
+            item.session.shouldstop = "the worker is about to be replaced"
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)

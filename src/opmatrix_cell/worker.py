@@ -113,6 +113,7 @@ class Worker:
 
     def do_run(self, cases: list[str], careful: bool, stop_at_failure: bool) -> None:
         """Results count once a `healthy` event follows them. The supervisor requeues what was not reached."""
+        self.collection.user_tests.ends_at_failure = stop_at_failure
         if len(cases) == 1:
             self.channel.send("inputs", hash=self.collection.inputs_hash(cases[0]))
         for case, following in zip(cases, [*cases[1:], None]):

@@ -1,5 +1,7 @@
 """Each fault in a real process. One run holds them all, as a user's would."""
 
+from pathlib import Path
+
 import psutil
 import pytest
 
@@ -82,6 +84,19 @@ def test_fails_and_spoils_the_module():
 def test_innocent(n):
     assert STATE["ok"] and torch.add(torch.ones(1), torch.ones(1)).item() == 2
 """
+FIXTURES = """
+from pathlib import Path
+import os, pytest
+@pytest.fixture(scope="module")
+def server():
+    Path(f"server-{os.getpid()}").touch()
+    yield
+    Path(f"server-{os.getpid()}").unlink()
+def test_fails(server, tmp_path):
+    Path("scratch").write_text(str(tmp_path))
+    assert False
+def test_passes(server): pass
+"""
 ONCE = """
 from pathlib import Path
 import pytest
@@ -121,6 +136,7 @@ def project(tmp_path_factory):
     project.write("tests/test_faults.py", FAULTS)
     project.write("tests/test_crashes.py", CRASHES)
     project.write("tests/test_poison.py", POISON)
+    project.write("tests/test_fixtures.py", FIXTURES)
     project.write("tests/test_once.py", ONCE)
     project.write("tests/test_import_error.py", "import no_such_module\ndef test_a(): pass")
     project.write("tests/test_import_crash.py", "import os\nos.abort()")
@@ -222,6 +238,11 @@ def test_nothing_is_left_running_and_the_cell_is_complete(project):
     child = int((project.path / "child.pid").read_text())
     assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
     assert project.report["cells"][0]["state"] == "complete"
+
+
+def test_a_worker_that_is_replaced_leaves_no_fixture_behind(project):
+    assert list(project.path.glob("server-*")) == []
+    assert not Path((project.path / "scratch").read_text()).exists()
 
 
 def test_no_credential_reaches_the_reports(project, results):

@@ -21,8 +21,8 @@ class Attempt:
     follow_ups: list[Unit] = field(default_factory=list)
     # The worker may not be used again.
     spent: bool = False
-    # The bad results that it held against the cases that ended the worker.
-    blamed: list[Result] = field(default_factory=list)
+    # The case after which the worker died or failed its check.
+    culprit: Result | None = None
     # Results that no health check has vouched for yet, each with its line.
     _unvouched: list[tuple[Result, bytes]] = field(default_factory=list)
     _reported: int = 0
@@ -117,12 +117,13 @@ class Attempt:
         elif died and remaining:
             culprit = Result(remaining.pop(0), died.status, died.message, self._inputs)
 
+        self.culprit = culprit
         if culprit and unvouched:
             # One of the earlier cases may have poisoned the process, so they go first, checked one by one.
             earlier = self.unit.part([result.case for result in unvouched])
             self.follow_ups.append(replace(earlier, careful=True, suspect=culprit))
         elif culprit:
-            self._blame(culprit)
+            self._record(culprit)
         self._requeue(remaining)
         if suspect and culprit:
             self.ledger.void(suspect)
@@ -130,8 +131,12 @@ class Attempt:
         elif suspect and remaining:
             self.follow_ups[-1].suspect = suspect
         elif suspect:
-            self._blame(suspect)
+            self._record(suspect)
 
-    def _blame(self, result: Result) -> None:
-        self._record(result)
-        self.blamed += [result] if result.status in WRONG else []
+    def acquit(self) -> None:
+        """The device itself has gone bad, so the culprit runs again elsewhere."""
+        if self.culprit and self.culprit.status != "missing":
+            for unit in self.follow_ups:
+                unit.suspect = None if unit.suspect is self.culprit else unit.suspect
+            self.ledger.void(self.culprit)
+            self._requeue([self.culprit.case])

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from opmatrix.errors import BrokenCellError
@@ -23,6 +24,7 @@ class _Lane:
     worker: Process | None = None
     # The source that its worker has collected, and whether that worker is for compile cases.
     serves: tuple[Source, bool] | None = None
+    is_fresh: bool = False
 
     async def dismiss(self) -> None:
         worker, self.worker = self.worker, None
@@ -45,8 +47,6 @@ class Lanes:
     _open_units: int = 0
     _has_work: asyncio.Event = field(default_factory=asyncio.Event)
     _all_done: asyncio.Event = field(default_factory=asyncio.Event)
-    # Per device, the unit and the bad results that ended its last worker.
-    _last_straws: dict[str | None, list[tuple[Unit, Result]]] = field(default_factory=dict)
     _deadline: float | None = None
 
     @property
@@ -115,7 +115,7 @@ class Lanes:
                 unit.gated or [unit], "missing", f"its file could not be collected again: {error.message}"
             )
             return
-        self._last_straws.pop(lane.device, None)
+        lane.is_fresh = False
         cell = self.stack.cell
         limit = cell.compile_timeout if unit.mode == "compile" else cell.timeout
         if unit.gated:
@@ -126,18 +126,24 @@ class Lanes:
         await attempt.run(worker, limit, stop_at_failure=self.workers.forks and not unit.source.operators)
         self.seconds[unit.name] += time.monotonic() - began
         self.cases_timed[unit.name] += len(unit.cases)
-        self._push(attempt.follow_ups, first=True)
-        if attempt.blamed:
-            self._last_straws[lane.device] = [(unit, result) for result in attempt.blamed]
         if attempt.spent or unit.alone:
             await lane.dismiss()
+        if attempt.culprit and self.devices and len(self.devices) > 1:
+            # Asked now, since a repeat on another device would pass and make an innocent case look flaky.
+            try:
+                with suppress(DiedError):
+                    await self._worker_for(lane, unit)
+            except StartError as error:
+                self.retire(lane.device, error)
+                attempt.acquit()
+        self._push(attempt.follow_ups, first=True)
 
     async def _worker_for(self, lane: _Lane, unit: Unit) -> Process:
         serves = (unit.source, self.workers.forks and unit.mode == "compile")
-        if lane.worker and lane.serves == serves and not unit.alone:
+        if lane.worker and lane.serves == serves and (lane.is_fresh or not unit.alone):
             return lane.worker
         await lane.dismiss()
-        lane.serves = serves
+        lane.serves, lane.is_fresh = serves, True
         await self.workers.drop_parents({unit.source, *self._queues})
         try:
             lane.worker = await self.workers.worker(unit.source, lane.device, compiles=serves[1])
@@ -154,9 +160,6 @@ class Lanes:
         reason = str(error).partition("\n")[0]
         self.stack.info.retired_devices[device] = reason
         self.say(f"{self.stack.cell.name}: NPU {device} is retired, and its work moves on: {reason}")
-        for unit, result in self._last_straws.pop(device, ()):
-            self.ledger.void(result)
-            self._push([unit.part([result.case])], first=True)
 
     async def _run_canary(self, lane: _Lane, worker: Process, unit: Unit, limit: float) -> None:
         try:

@@ -1,5 +1,6 @@
 """Takes one provisioned cell from its start to its last result."""
 
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -55,6 +56,9 @@ class Supervisor:
     async def run(self) -> None:
         """Leaves what it learnt in `stack.info`, for the caller to store."""
         info = self.stack.info
+        # Workers are killed, so pytest never gets to remove the folders of `tmp_path` itself.
+        scratch = tempfile.TemporaryDirectory(prefix="opmatrix-", ignore_cleanup_errors=True)
+        self.stack.environ["PYTEST_DEBUG_TEMPROOT"] = scratch.name
         try:
             gaps = await self._start()
             self._refuse_if_changed(self.folder.read_info())
@@ -75,6 +79,7 @@ class Supervisor:
             for mode in info.mode_faults.keys() & self.stack.mode_hints:
                 info.mode_faults[mode] = f"{self.stack.mode_hints[mode]}\n{info.mode_faults[mode]}"
             await self._workers.close()
+            scratch.cleanup()
 
     async def _start(self) -> list[str]:
         """Imports torch, passes the floor and lists the operators. Returns the gaps that this showed."""
