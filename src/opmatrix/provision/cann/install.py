@@ -170,7 +170,7 @@ class Installation:
         if code:
             rule = " As root, it wants every folder above `cann_prefix` to be root's, with mode 755."
             raise BrokenCellError(
-                f"{installer.name} {describe_exit(code)}: {' '.join(output.split())[-400:]} "
+                f"{installer.name} {describe_exit(code)}: {' '.join(output.split())[-400:].rstrip('.')}. "
                 f"logs/install.log has it all.{'' if os.geteuid() else rule}"
             )
 
