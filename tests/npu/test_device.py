@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import standin
 
-from helpers import cell_environ
+from helpers import CACHE, cell_environ
 
 pytestmark = pytest.mark.xdist_group("npu-device")
 SCENARIOS = Path(__file__).parent / "fixtures" / "scenarios.py"
@@ -38,6 +38,8 @@ def found(request, torch_python, tmp_path_factory):
         "ASCEND_HOME_PATH": str(home),
         "ASCEND_OPP_PATH": str(home / "opp"),
         "ASCEND_PROCESS_LOG_PATH": str(folder / "log"),
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode"),
         "ASCEND_RT_VISIBLE_DEVICES": "1,3",
     }
     with (folder / "output").open("ab") as output:
@@ -92,6 +94,7 @@ def test_kernels_are_recorded_and_the_legacy_path_is_marked(found):
         ("special.bessel_j0/eager", "cpu:special_bessel_j0"),
         ("special.bessel_j0/out", "cpu:special_bessel_j0"),
         ("sinc/eager", "cpu:sinc"),
+        ("logit/eager/float", "cpu:logit"),
     ],
 )
 def test_both_kinds_of_fallback_show_on_every_case(found, prefix, kernel):

@@ -114,7 +114,9 @@ def project(folder, *installs, suites=("suite",), settings='modes = ["eager"]', 
             f'[[cell]]\nname = "cann{each.version}"\ninterpreter = "{each.python}"\ncann = "{each.version}"',
             f'[cann."{each.version}"]\npath = "{each.home}"',
         ]
-    return Project(folder, "\n".join(lines) + "\n", **{"OPMATRIX_LOCKS": str(folder), **variables})
+    # Without cached bytecode, each fresh worker takes three times as long.
+    usual = {"OPMATRIX_LOCKS": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
+    return Project(folder, "\n".join(lines) + "\n", **usual | variables)
 
 
 def _write_libraries(folder, python, missing, operators):

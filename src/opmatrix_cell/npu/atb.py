@@ -8,9 +8,7 @@ from typing import Any
 
 import torch
 
-_NOT_INSTALLED = (
-    "torch_atb is not installed: add the wheel from NNAL's nnal/atb/*/whl to the cell's `packages`"
-)
+_NOT_INSTALLED = "needs torch_atb, which NNAL carries from 8.1.RC1 and for Python 3.10 and 3.11 alone"
 
 
 def why_unavailable() -> str:

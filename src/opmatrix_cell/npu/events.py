@@ -85,8 +85,12 @@ def _kernel(event: Event) -> str:
     return f"atb:{name}" if name.endswith("Operation") else f"legacy:{name}"
 
 
-def _reads_back(event: Event) -> bool:
-    return any(each.name == "aten::copy_" and _devices(each) == ["cpu", "npu"] for each in _walk(event))
+def _copies(event: Event, to: str, source: str) -> bool:
+    return any(each.name == "aten::copy_" and _devices(each) == [to, source] for each in _walk(event))
+
+
+def _computes_on_npu(events: Iterable[Event]) -> bool:
+    return any(not _MOVES_DATA.fullmatch(kernel) for kernel in filter(None, map(_kernel, events)))
 
 
 def _ran_on_cpu(event: Event, devices: list[str]) -> bool:
@@ -96,20 +100,21 @@ def _ran_on_cpu(event: Event, devices: list[str]) -> bool:
     children = event.children
     if any(child.name == "aten::_to_cpu" for child in children):
         return True
-    return (
-        "npu" in devices
-        and any(child.name in _TRANSFERS and _reads_back(child) for child in children)
-        and any(
-            set(_devices(child)) == {"cpu"} and not _NO_ARITHMETIC.fullmatch(child.name) for child in children
-        )
-        # A kernel may prepare a small argument on the CPU, and still do its work on the NPU.
-        and all(_MOVES_DATA.fullmatch(kernel) for kernel in filter(None, map(_kernel, children)))
-    )
+    transfers = [child for child in children if child.name in _TRANSFERS and "npu" in devices]
+    # A kernel may prepare a small argument on the CPU, and still do its work on the NPU.
+    if not any(_copies(child, "cpu", "npu") for child in transfers) or _computes_on_npu(children):
+        return False
+    if any(
+        set(_devices(child)) == {"cpu"} and not _NO_ARITHMETIC.fullmatch(child.name) for child in children
+    ):
+        return True
+    # Some call torch's CPU code directly, which leaves no event but the way there and back.
+    return any(_copies(child, "npu", "cpu") for child in transfers) and not _computes_on_npu(_walk(event))
 
 
 def _casts_to_float64(event: Event) -> bool:
     """Wherever an overload of `to` has its dtype, no other argument can be 7."""
     source, *arguments = _inputs(event)
-    if _devices(event)[:1] != ["npu"] or source.dtype == torch.float64 or _reads_back(event):
+    if _devices(event)[:1] != ["npu"] or source.dtype == torch.float64 or _copies(event, "cpu", "npu"):
         return False
     return any(entry == _FLOAT64 or getattr(entry, "dtype", None) == torch.float64 for entry in arguments)

@@ -19,17 +19,25 @@ _CANN_LIBRARY = re.compile(
 _STAND_IN = "opmatrix_stand_in"
 
 
+def _version_in_files() -> str:
+    """torch_npu's own search follows no links, so it finds nothing in the `latest` folder of CANN 8.3."""
+    home = os.environ.get("ASCEND_HOME_PATH")
+    files = Path(home).glob("*-linux/ascend_toolkit_install.info") if home else ()
+    return next(
+        (found for file in files for found in re.findall(r"(?m)^version=(\S+)", file.read_text())), ""
+    )
+
+
 def with_ascend(loaded: Loaded) -> Loaded:
     import torch_npu
 
     libraries = sorted({found[0] for found in _CANN_LIBRARY.finditer(Path("/proc/self/maps").read_text())})
     # Releases before 2.5.1 cannot ask the runtime.
     version_of = getattr(torch_npu.npu.utils, "get_cann_version", lambda _: "")
-    in_files = getattr(torch.version, "cann", None) or ""
     return replace(
         loaded,
         torch_npu=str(torch_npu.__version__),
-        cann_files="" if in_files == "not known" else in_files,
+        cann_files=_version_in_files(),
         cann_runtime=version_of("CANN"),
         cann_libraries=libraries,
         driver=version_of("DRIVER"),

@@ -16,10 +16,15 @@ from opmatrix_cell.npu.harness import npu_testing
 
 # torch tells this from "cpu", so a move to it copies, as a move to an NPU would.
 _ELSEWHERE = "cpu:0"
+_is_compiling = getattr(torch.compiler, "is_compiling", lambda: False)  # from torch 2.3
 
 
 def _redirected(value: Any) -> Any:
-    return _ELSEWHERE if isinstance(value, str) and (value == "npu" or value.startswith("npu:")) else value
+    is_npu = isinstance(value, str) and (value == "npu" or value.startswith("npu:"))
+    if _is_compiling():
+        # The tensors that dynamo traces with would keep the index, and then not mix with the others.
+        return "cpu" if is_npu or (isinstance(value, torch.device) and value.type == "cpu") else value
+    return _ELSEWHERE if is_npu else value
 
 
 class NpuAsCpu(TorchFunctionMode):  # type: ignore[misc]
@@ -74,6 +79,6 @@ def begin() -> None:
         create_common_tensor=npu_testing.create_common_tensor,
         get_npu_device=npu_testing.get_npu_device,
     )
-    torch.Tensor.npu = lambda tensor, *_, **__: tensor.to(_ELSEWHERE)
+    torch.Tensor.npu = lambda tensor, *_, **__: tensor.to("npu")
     torch.nn.Module.npu = lambda module, *_, **__: module
     NpuAsCpu().__enter__()

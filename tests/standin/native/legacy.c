@@ -33,6 +33,13 @@ static Tensor filled(Tensor *description, char **buffer) {
     return tensor.data = *buffer, tensor;
 }
 
+static int decline(const char *type) {
+    return fail(NOT_COMPILED, "EZ3003: No supported Ops kernel and engine are found for [%s], optype [%s].", type, type);
+}
+
+/* For operators whose output shape depends on the data. */
+int aclopCompileAndExecuteV2(const char *type) { return decline(type); }
+
 int aclopCompileAndExecute(const char *type, int input_count, Tensor **inputs, char ***input_buffers,
                            int output_count, Tensor **outputs, char ***output_buffers) {
     Job job = {kernel_of(type), run_elementwise, formula_of(kernel_of(type)), .alpha = 1};
@@ -43,5 +50,5 @@ int aclopCompileAndExecute(const char *type, int input_count, Tensor **inputs, c
         job.out = filled(outputs[0], output_buffers[0]);
         if (!check_dtypes(&job)) return launch(&job);
     }
-    return fail(NOT_COMPILED, "EZ3003: No supported Ops kernel and engine are found for [%s], optype [%s].", type, type);
+    return decline(type);
 }

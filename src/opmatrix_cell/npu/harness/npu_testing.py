@@ -43,7 +43,7 @@ class TestCase(unittest.TestCase):
             super().assertEqual(x.shape, y.shape, message)
             tolerance = self.precision if prec is None else prec
             np.testing.assert_allclose(x.astype(complex), y.astype(complex), 0, tolerance, err_msg=message)
-        elif all(isinstance(value, (list, tuple, np.ndarray)) for value in (first, second)):
+        elif all(isinstance(value, (list, tuple, np.ndarray, torch.Tensor)) for value in (first, second)):
             super().assertEqual(len(first), len(second), message)
             for x, y in zip(first, second):
                 self.assertEqual(x, y, prec, message)
