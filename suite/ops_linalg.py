@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,14 +27,16 @@ def adjoint(x: Array) -> Any:
 
 
 def dominant(x: Array) -> Any:
-    """A diagonal from 0.5 to 2 outweighs the rest, which keeps singular values apart and away from zero."""
+    """A rising diagonal outweighs the rest, which keeps singular values apart and away from zero."""
     rows, columns = x.shape[-2:]
     diagonal = np.eye(rows, columns) * (0.5 + 1.5 * np.arange(columns) / min(rows, columns))
-    return x * 2.0 ** -(3 + max(rows, columns).bit_length()) + diagonal
+    # From 0.5 to 2 for ordinary values, and as much larger or smaller as the values are.
+    exponent = math.frexp(np.abs(x.real).max(initial=0))[1] - 2
+    return x * 2.0 ** -(3 + max(rows, columns).bit_length()) + diagonal * 2.0**exponent
 
 
 def matrix(shape: str, adjust: Any = dominant) -> Operand:
-    return Operand(shape, plain=True, adjust=adjust)
+    return Operand(shape, adjust=adjust)
 
 
 SQUARE = matrix("b n n")
@@ -41,12 +44,16 @@ SQUARE = matrix("b n n")
 PIVOTING = matrix("b n n", lambda x: dominant(x)[..., ::-1, :])
 HERMITIAN = matrix("b n n", lambda x: (dominant(x) + adjoint(dominant(x))) * 0.5)
 TALL = matrix("b n+2 n")
-RIGHT_SIDE = Operand("b n k", plain=True)
+RIGHT_SIDE = "b n k"
 
 
 def factoring(name: str, arguments: str, reference: Any, **settings: Any) -> Operator:
     defaults = {"x": PIVOTING, "dtypes": WIDE, "accuracy": FACTORED, "modes": WITH_OUT, "large": {"n": 48}}
-    return operator(name, f"torch.{name}({arguments})", reference, **{**defaults, **settings})
+    # torch promises nothing for nonfinite input, and some of these classes repeat singular values.
+    without = (*NONFINITE, "*zero", "*ties", "*offset", "*negative", *settings.pop("without", ()))
+    return operator(
+        name, f"torch.{name}({arguments})", reference, without=without, **{**defaults, **settings}
+    )
 
 
 def symmetric(x: Array) -> Any:
@@ -95,7 +102,7 @@ def gram(x: Array) -> Any:
 TRIANGLE = matrix("b n n", lambda x: np.tril(HERMITIAN.adjust(x)))  # type: ignore[misc]
 NO_UNIQUE_GRADIENT = "out compile"
 factoring("linalg.inv", "x", np.linalg.inv)
-factoring("linalg.det", "x", np.linalg.det)
+factoring("linalg.det", "x", np.linalg.det, without=("*scaled-*",))
 factoring("linalg.slogdet", "x", slogdet, modes=NO_UNIQUE_GRADIENT)
 factoring("logdet", "x", lambda x: slogdet(x)[1], x=SQUARE, dtypes=WIDE[:2], modes="backward compile")
 factoring("linalg.solve", "x, y", np.linalg.solve, y=RIGHT_SIDE, at_least={"k": 2})
@@ -132,7 +139,7 @@ factoring("linalg.pinv", "x", np.linalg.pinv, x=TALL)
 factoring("linalg.cond", "x", lambda x: np.linalg.cond(x).real, empty="")
 factoring("linalg.matrix_rank", "x", np.linalg.matrix_rank, x=TALL, modes="compile")
 factoring("linalg.matrix_power", "x", np.linalg.matrix_power, options=[{"n": 3}, {"n": -2}])
-factoring("linalg.matrix_exp", "x", matrix_exp, modes="backward compile")
+factoring("linalg.matrix_exp", "x", matrix_exp, modes="backward compile", without=("*scaled-up",))
 factoring(
     "linalg.matrix_norm",
     "x",
@@ -148,7 +155,6 @@ factoring(
     y="n k",
     z="k j",
     accuracy=CHAINED,
-    without=NONFINITE,
 )
 
 
@@ -166,14 +172,11 @@ def transform(name: str, options: list[dict[str, Any]], **settings: Any) -> None
         "empty": "",
         "without": NONFINITE,
     }
-    operator(
-        f"fft.{name}",
-        f"torch.fft.{name}(x)",
-        reference,
-        options=options,
-        at_least={"n": 2},
-        **{**defaults, **settings},
+    call = f"torch.fft.{name}(x)"
+    batched = operator(
+        f"fft.{name}", call, reference, options=options, at_least={"n": 2}, **{**defaults, **settings}
     )
+    batched.also("unbatched", call, reference, x="b n" if options is MANY else "n", options=[{}])
 
 
 ONE: list[dict[str, Any]] = [{}, {"n": 8, "dim": 1}, {"n": 32, "norm": "ortho"}]

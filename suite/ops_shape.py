@@ -24,12 +24,12 @@ from opmatrix_suite.common import WITH_OUT
 
 # Moving an element cannot depend on its value, so a few classes are enough.
 SAME_FOR_ANY_VALUE = (
-    "*inf*",
+    "*minus-inf",
     "*ties",
     "*zero",
     "*negative",
     "*offset",
-    "*scaled-*",
+    "*scaled-up",
     "*-in-?",
     "*/one",
     "*16/?=67",

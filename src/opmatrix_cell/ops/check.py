@@ -17,11 +17,18 @@ from opmatrix_cell.ops.trial import Trial
 from opmatrix_cell.records import Result
 
 CPU_FLOAT64 = "torch on the CPU in float64"
+_NARROW = ("float16", "bfloat16", "float32", "complex64")
 
 
 def _blank(case: Case) -> Result:
     reference = "" if case.form.reference else CPU_FLOAT64
     return Result(case.id, "missing", inputs=case.inputs_hash(), reference=reference)
+
+
+def _lacks_reference(case: Case, result: Result, device: Device) -> bool:
+    if result.reference and device.type == "cpu" and case.computed_in not in _NARROW:
+        result.status, result.message = "skipped", "the CPU would be its own reference in this dtype"
+    return result.status == "skipped"
 
 
 def _blame_transfer(result: Result, what: str, error: Exception, device: Device) -> None:
@@ -71,6 +78,8 @@ def run_trial(result: Result, trial: Trial, mode: Mode, device: Device) -> None:
 
 def check(case: Case, mode: Mode, device: Device) -> Result:
     started, result = time.perf_counter(), _blank(case)
+    if _lacks_reference(case, result, device):
+        return result
     with np.errstate(all="ignore"):
         try:
             trial = mode.trial(case)
@@ -94,7 +103,7 @@ def check_compiled(cases: Sequence[Case], device: Device) -> list[Result]:
             obstacle = trial.obstacle(device)
             if obstacle:
                 result.status, result.message = obstacle
-            else:
+            elif not _lacks_reference(case, result, device):
                 runnable.append((result, trial, mode.place(trial, device)))
         if not runnable:
             return results

@@ -122,7 +122,12 @@ def _configure(name: str, base: Form, settings: dict[str, Any]) -> Form:
             f"The settings are {', '.join(sorted(_SETTINGS))}"
         )
     form = replace(base, operands=operands, **settings)
-    for what, chosen, known in (("dtype", form.dtypes, ALL), ("mode", form.modes.split(), EVERY_MODE)):
+    choices = (
+        ("dtype", form.dtypes, ALL),
+        ("mode", form.modes.split(), EVERY_MODE),
+        ("varied operand", form.scalars.split(), form.varied),
+    )
+    for what, chosen, known in choices:
         for unknown in sorted(set(chosen) - set(known)):
             raise DeclarationError(f"{name}: {unknown!r} is not a {what}: use {', '.join(sorted(known))}")
     return form
