@@ -24,11 +24,8 @@ _RUNTIME = """
     aclrtCreateStreamWithConfig aclrtSetStreamFailureMode aclrtSetStreamOverflowSwitch aclrtDestroyStreamForce
     aclrtSynchronizeStream aclrtSynchronizeStreamWithTimeout aclrtSynchronizeDevice aclrtSynchronizeDeviceWithTimeout
     aclrtCreateEventWithFlag aclrtCreateEventExWithFlag aclrtQueryEventStatus aclrtMalloc aclrtMallocAlign32
-    aclrtMallocHost aclrtFree aclrtFreeHost aclrtMemcpy aclrtMemcpyAsync
+    aclrtMallocHost aclrtFree aclrtFreeHost aclrtMemcpy aclrtMemcpyAsync aclopCompileAndExecuteV2
 """
-_COMPILER = (
-    "aclSetCompileopt aclGetCompileopt aclGetCompileoptSize aclopCompileAndExecute aclopCompileAndExecuteV2"
-)
 _ARGUMENTS = ("Tensor", "Scalar", "IntArray", "FloatArray", "BoolArray", "TensorList", "ScalarList")
 # It opens these if it can. On an Ascend host it would find the real ones, and through them a real NPU.
 _SHADOWED = """
@@ -77,7 +74,8 @@ def probe(
 
     kernels = kernel_names(site_packages) if kernels is None else kernels
     extra: dict[str, list[str]] = {library: [] for library in _SHADOWED.split()}
-    extra["libascendcl.so"], extra["libacl_op_compiler.so"] = _RUNTIME.split(), _COMPILER.split()
+    # The real second one links to the first, so torch_npu looks for some functions in either.
+    extra |= dict.fromkeys(("libascendcl.so", "libacl_op_compiler.so"), _RUNTIME.split())
     extra[OPAPI] = [f"acl{verb}{kind}" for verb in ("Create", "Destroy") for kind in _ARGUMENTS]
     extra[OPAPI] += [
         "aclGetViewShape",

@@ -67,9 +67,9 @@ def _argument_differences(old: Argument, new: Argument) -> Iterator[tuple[Effect
 
 
 def _value(default: str) -> object:
-    """0 and 0.0 are the same default."""
+    """0 and 0.0 are the same default. So are None and [], which both stand for nothing given."""
     try:
-        return ast.literal_eval(default)
+        return None if default == "[]" else ast.literal_eval(default)
     except (ValueError, SyntaxError):
         return default
 

@@ -32,7 +32,7 @@ def read_needs(site_packages: Path) -> Needs:
     if not libraries:
         raise FileNotFoundError(f"{package} holds no compiled library")
     shipped = {path.name for folder in (package, site_packages / "torch") for path in folder.glob("lib/*.so")}
-    shipped.update(path.name for path in site_packages.glob("torch_npu.libs/*"))
+    shipped.update(path.name for path in site_packages.glob("torch*.libs/*"))
     undefined = (
         set()
         .union(*(each.undefined for each in libraries))
