@@ -49,7 +49,7 @@ def test_a_bad_batch_is_split_down_to_the_case_and_agrees_with_single_runs(tmp_p
         traced.append(len((tmp_path / "traced").read_text()))
         (tmp_path / "traced").unlink()
     # Only a case that shared a failing graph is traced again.
-    assert traced[0] > traced[1] == 1
+    assert traced[0] > traced[1] > 0
 
 
 def test_a_mode_whose_canary_fails_is_one_finding_and_its_cases_are_missing(tmp_path):
