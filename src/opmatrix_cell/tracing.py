@@ -47,10 +47,10 @@ _PUBLIC_NAMES = {
     "xor": "bitwise_xor",
     "unique2": "unique",
     "constant_pad_nd": "pad",
-    "im2col": "unfold",
-    "col2im": "fold",
     "grid_sampler": "grid_sample",
 }
+# Written in Python over other operators, so the profiler would see only their parts.
+_COMPOSED = ("local_response_norm", "normalize", "softmin", "softsign", "tanhshrink")
 # They allocate or look at metadata, and compute nothing.
 _BOOKKEEPING = re.compile(
     r"empty.*|new_empty.*|detach|resolve_\w+|lift_fresh|alias|result_type|is_\w+|resize|set"
@@ -118,6 +118,9 @@ def summarise(events: list[Any]) -> list[TracedCall]:
 def main(command: list[str], device: str, output: str) -> None:
     if device == "npu":
         import torch_npu  # noqa: F401
+    for name in _COMPOSED:
+        labelled = torch.autograd.profiler.record_function(f"aten::{name}")
+        setattr(torch.nn.functional, name, labelled(getattr(torch.nn.functional, name)))
     sys.argv[:] = command
     sys.path.insert(0, str(Path(command[0]).resolve().parent))
     with torch.autograd.profiler.profile(record_shapes=True, use_kineto=True) as profile:

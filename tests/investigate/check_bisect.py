@@ -5,7 +5,7 @@ import subprocess
 
 from helpers import Project
 
-CASE = "mul/compile/float32/PLACEHOLDER"
+CASE = "mul/compile/float32/nonfinite+scalar=0"
 
 
 def test_compiled_times_zero_starts_dropping_nan_at_2_8_0(tmp_path, torch_python):

@@ -49,7 +49,7 @@ torch.manual_seed(0)
 words = torch.nn.Embedding(50, 16)
 layer = torch.nn.TransformerEncoderLayer(16, 2, 32, activation="gelu", batch_first=True)
 tokens = torch.full((2, int(sys.argv[1])), 37)
-loss = torch.nn.functional.cross_entropy(layer(words(tokens) + 0.12345).flatten(0, 1), tokens.flatten() % 16)
+loss = torch.nn.functional.cross_entropy(layer(torch.nn.Softsign()(words(tokens)) + 0.12345).flatten(0, 1), tokens.flatten() % 16)
 loss.backward()
 """
 
@@ -72,6 +72,7 @@ def test_the_trace_has_operators_dtypes_and_shapes_both_ways_and_no_data(project
         "linear",
         "addmm",
         "gelu",
+        "softsign",
         "scaled_dot_product_attention",
         "cross_entropy",
     }
