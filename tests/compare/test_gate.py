@@ -81,6 +81,11 @@ def test_an_operator_file_that_loads_in_neither_cell_does_not_qualify(project):
     assert (main(["gate"]), "ops_all.py could not be collected" in reasons(project)) == (3, True)
 
 
+def test_cells_with_local_versions_in_their_names_are_not_one_execution(project):
+    store(project.path / "reports", [Cell(name, GOOD) for name in ("torch2.7.1+cpu", "torch2.10.0+cpu")])
+    assert main(["gate"]) == 0
+
+
 def test_no_run_is_no_evidence(project):
     assert main(["gate"]) == 3
 
@@ -190,7 +195,9 @@ def shard(project, number, results, **info):
 
 def test_merged_shards_are_what_the_gate_judges(project):
     first, second = shard(project, 1, {ADD: "pass"}), shard(project, 2, {FMOD: "pass"})
+    project.write(f"reports/runs/{second}/new/inspection.json", "{}")
     assert main(["report", first, second]) == 0
+    assert (project.newest_run.cell("new").path / "inspection.json").exists()
     assert (main(["gate"]), project.statuses()) == (0, {ADD: "pass", FMOD: "pass"})
 
 

@@ -64,7 +64,7 @@ def _cell_gaps(column: Column, device: str | None) -> Iterator[str]:
 
 def _pair_gaps(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> Iterator[str]:
     baseline, candidate = comparison.before, comparison.after
-    executions = [set(column.info.execution.split("+")) - {""} for column in (baseline, candidate)]
+    executions = [set(column.info.execution.split()) for column in (baseline, candidate)]
     if baseline is candidate or executions[0] & executions[1]:
         yield f"The baseline {baseline.name} and the candidate {candidate.name} are one execution."
     passed = _modes(cases, candidate.has(["pass"]))

@@ -65,7 +65,7 @@ def find_sightings(reports: Path, op: str) -> list[Sighting]:
             known_ops.update(group.op for group in groups)
             cases = [case for group in groups if group.op == op for case in group.cases]
             # A merged run repeats the executions of its shards.
-            executions = {(name, execution) for execution in (info.execution or run.path.name).split("+")}
+            executions = {(name, execution) for execution in (info.execution or run.path.name).split()}
             if cases and not info.cause and not executions <= counted:
                 found.append(Sighting(run.path.name, info, results_of(run.cell(name), cases)))
             counted |= executions

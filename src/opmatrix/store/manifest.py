@@ -68,7 +68,7 @@ class CellInfo(Struct, kw_only=True):
     # Content hashes of everything under test, and of the suite.
     stack: str = ""
     suite: str = ""
-    # Cells that share this value share one set of results.
+    # Cells that share this value share one set of results. Merged shards have one each, between spaces.
     execution: str = ""
     # Why the cell is broken. Empty if it is not.
     cause: str = ""

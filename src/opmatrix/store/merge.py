@@ -1,5 +1,6 @@
 """Loads one run, or several runs and shards as one."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,6 +45,10 @@ def merge_runs(runs: Sequence[RunFolder], reports: Path, order: Sequence[str]) -
         for folder in column.folders:
             for results in folder.read_results():
                 target.append(encode_results(results))
+            for log in folder.path.glob("logs/*.log"):
+                target.add_to_log(log.stem, log.read_text(encoding="utf-8"))
+            for evidence in set(folder.path.glob("*.json")) - {folder.path / "cell.json"}:
+                shutil.copy(evidence, target.path)
         target.write_info(info)
     merged.finish()
     return merged
@@ -82,7 +87,7 @@ def _join(name: str, parts: list[_Part]) -> Column:
         mode_faults={mode: cause for part in parts for mode, cause in part.info.mode_faults.items()},
         gaps=list(dict.fromkeys(gap for part in parts for gap in part.info.gaps)) + _shard_gaps(parts),
         retired_devices={device: why for part in parts for device, why in part.info.retired_devices.items()},
-        execution="+".join(sorted(part.info.execution for part in parts)),
+        execution=" ".join(sorted(part.info.execution for part in parts)),
     )
     info.loaded.stand_in = any(part.info.loaded.stand_in for part in parts)
     return Column(
