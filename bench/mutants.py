@@ -4,7 +4,8 @@ Run it with a torch environment's python and src on the path. Arguments are glob
 
 A mutant is one kind of fault in one operator. It changes behaviour if torch.testing.assert_close tells it from
 the real kernel, on any of the suite's inputs or on probes that torch draws without the suite's rules. It is
-caught if a case that passes on the real kernel fails on it. A mutant that raises is not counted as caught.
+caught if a case that passes on the real kernel fails on it. Raising counts only for a mutant that is
+also seen to give a wrong answer, since the fault may simply not apply.
 """
 
 from __future__ import annotations
@@ -45,9 +46,7 @@ class Planted(Mode):
 
     def call(self, trial: Trial, arguments: Sequence[Any]) -> tuple[Any, tuple[str, ...]]:
         outputs = self.kernel(Call(self.op, trial, list(arguments)))
-        if outputs is None:
-            raise NotImplementedError
-        return outputs, ()
+        return super().call(trial, arguments) if outputs is None else (outputs, ())
 
 
 def status(trial: Trial, mode: Mode) -> str:
@@ -64,7 +63,7 @@ def touches(kernel: Kernel, call: Call) -> bool:
     try:
         return kernel(call) is not None
     except Exception:
-        return False
+        return True
 
 
 def differs(op: str, kernel: Kernel, trial: Trial) -> bool:
@@ -136,16 +135,17 @@ def examine(operator: Operator, fatal: set[bytes]) -> dict[str, str]:
                 continue
             # Most kinds touch few cases. Where nothing is written, inputs placed once can tell which.
             writes = mode_name != "eager" or kind == WRITES_TO_INPUT
-            planted, touched = Planted(operator.name, kernel), {}
+            planted, touched, statuses = Planted(operator.name, kernel), {}, set()
             for name, call in calls.items():
                 if safe(kind + name) and (writes or touches(kernel, call)):
                     touched[name] = call.trial
-                    if name in trials and status(call.trial, planted) == "fail":
+                    statuses.add(status(call.trial, planted) if name in trials else "")
+                    if "fail" in statuses:
                         outcomes[kind] = "caught"
                         break
             else:
                 witnesses = (
-                    f"survived, as {trial.describe()} shows"
+                    "caught" if "error" in statuses else f"survived, as {trial.describe()} shows"
                     for name, trial in touched.items()
                     if safe(kind + name) and differs(operator.name, kernel, trial)
                 )

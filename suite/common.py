@@ -44,8 +44,9 @@ def softmax(x: Array, dim: int = -1) -> Any:
     return np.exp(log_softmax(x, dim))
 
 
-def positive(shape: str = "") -> Operand:
-    return Operand(shape, within=(0.25, 4), plain=True)
+def zeros_for(low: float, high: float) -> Callable[[Array], Array]:
+    """Ordinary values are hardly ever false. This makes those within a range of magnitudes so."""
+    return lambda x: np.where((np.abs(x.real) >= low) & (np.abs(x.real) <= high), np.zeros_like(x), x)
 
 
 def fixed(shape: str, within: tuple[float, float] | None = None) -> Operand:

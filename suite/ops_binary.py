@@ -28,7 +28,7 @@ from opmatrix_cell.ops import (
     elementwise,
     rounded,
 )
-from opmatrix_suite.common import COMPLEX_NONFINITE, EVERY_MODE, NO_GRADIENT, NONFINITE, WITH_OUT
+from opmatrix_suite.common import COMPLEX_NONFINITE, EVERY_MODE, NO_GRADIENT, WITH_OUT
 
 # Integer division by zero raises.
 DIVISOR = Operand(adjust=lambda y: np.where(y == 0, y.dtype.type(7), y) if y.dtype.kind in "iu" else y)
@@ -239,7 +239,7 @@ binary(
     accuracy=ELEMENTARY,
     promotes=False,
     modes=WITH_OUT,
-    without=("backward/*/steps", *NONFINITE),
+    without=("backward/*/steps", "*inf*"),
 )
 for name in ("logaddexp", "logaddexp2"):
     binary(

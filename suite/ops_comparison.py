@@ -17,10 +17,11 @@ from opmatrix_cell.ops import (
     elementwise,
     operator,
 )
-from opmatrix_suite.common import COMPLEX_NONFINITE, NO_GRADIENT
+from opmatrix_suite.common import COMPLEX_NONFINITE, NO_GRADIENT, zeros_for
 
 # A shift by a negative count, or by the width or more, is left to the device.
 SHIFT = Operand(within=(0, 7), plain=True)
+TRUTH = Operand(adjust=zeros_for(2, 12))
 
 
 def predicate(name: str, reference: Any, **settings: Any) -> None:
@@ -34,7 +35,7 @@ predicate("le", np.less_equal, dtypes=ORDERED, scalars="y")
 predicate("gt", np.greater, dtypes=ORDERED, scalars="y")
 predicate("ge", np.greater_equal, dtypes=ORDERED, scalars="y")
 for name in ("and", "or", "xor"):
-    predicate(f"logical_{name}", getattr(np, f"logical_{name}"), dtypes=ALL)
+    predicate(f"logical_{name}", getattr(np, f"logical_{name}"), x=TRUTH, y=TRUTH, dtypes=ALL)
     predicate(
         f"bitwise_{name}", getattr(np, f"bitwise_{name}"), dtypes=BOOL + INTS, scalars="y", without=("*=2.5",)
     )

@@ -252,6 +252,6 @@ operator(
     dtypes=("float32",),
     accuracy=FACTORED,
     options=[{}, {"padding_mode": "border"}, {"mode": "bicubic"}],
-    without=("*nan*", "*inf*"),
+    without=("*inf*",),
     **PICTURE,
 )

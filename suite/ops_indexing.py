@@ -15,10 +15,11 @@ from opmatrix_cell.ops import (
     Array,
     Index,
     Mask,
+    Operand,
     Operator,
     operator,
 )
-from opmatrix_suite.common import EVERY_MODE, WITH_INPLACE, WITH_OUT
+from opmatrix_suite.common import EVERY_MODE, WITH_INPLACE, WITH_OUT, zeros_for
 
 # Which of two writes to one place wins is not defined, so writers get indices without repeats.
 DISTINCT_ROWS = Index("k", "a+k", unique=True)
@@ -117,8 +118,22 @@ indexing(
     modes="out backward",
     empty="a",
 )
-indexing("nonzero", "torch.nonzero(x)", np.argwhere, x="a n", modes="out", empty="a")
-indexing("argwhere", "torch.argwhere(x)", np.argwhere, x="a b n", modes="", empty="a")
+indexing(
+    "nonzero",
+    "torch.nonzero(x)",
+    np.argwhere,
+    x=Operand("a n", adjust=zeros_for(2, 12)),
+    modes="out",
+    empty="a",
+)
+indexing(
+    "argwhere",
+    "torch.argwhere(x)",
+    np.argwhere,
+    x=Operand("a b n", adjust=zeros_for(2, 12)),
+    modes="",
+    empty="a",
+)
 
 indexing(
     "index_put",

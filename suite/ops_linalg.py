@@ -147,13 +147,16 @@ factoring(
     x=TALL,
     options=[{}, {"ord": 1}, {"ord": "nuc"}, {"ord": 2}],
 )
-factoring(
+operator(
     "linalg.multi_dot",
-    "[x, y, z]",
+    "torch.linalg.multi_dot([x, y, z])",
     lambda x, y, z: x @ y @ z,
     x="m n",
     y="n k",
     z="k j",
+    dtypes=WIDE,
+    modes=WITH_OUT,
+    without=("*inf*",),
     accuracy=CHAINED,
 )
 
@@ -163,14 +166,16 @@ def transform(name: str, options: list[dict[str, Any]], **settings: Any) -> None
         where = {} if dim is None else {"axis" if isinstance(dim, int) else "axes": dim}
         return getattr(np.fft, name)(x, **where, **more)
 
-    # Which bins a nonfinite sample reaches depends on the algorithm.
+    # Which parts of which bins a nonfinite sample reaches depends on the algorithm. A NaN reaches some part
+    # of each complex bin.
+    real_result = name.startswith(("irfft", "hfft"))
     defaults = {
         "x": "a b n",
         "dtypes": WIDE,
         "accuracy": NORMWISE,
         "modes": WITH_OUT,
         "empty": "",
-        "without": NONFINITE,
+        "without": NONFINITE if real_result else ("*inf",),
     }
     call = f"torch.fft.{name}(x)"
     batched = operator(
@@ -190,4 +195,4 @@ for suffix in "2n":
         transform(name + suffix, MANY)
     transform("rfft" + suffix, MANY, dtypes=WIDE[:2])
 for name in ("fftshift", "ifftshift"):
-    transform(name, [{}, {"dim": (1,)}], accuracy=EXACT, modes="backward compile")
+    transform(name, [{}, {"dim": (1,)}], accuracy=EXACT, modes="backward compile", without=())

@@ -29,7 +29,7 @@ from opmatrix_cell.ops import (
     Output,
     operator,
 )
-from opmatrix_suite.common import EVERY_MODE, WITH_OUT
+from opmatrix_suite.common import EVERY_MODE, WITH_OUT, zeros_for
 
 Options = list[dict[str, Any]]
 ALONG: Options = [{"dim": -1}, {"dim": 0}, {"dim": 1, "keepdim": True}]
@@ -168,13 +168,15 @@ reduction(
     options=WHOLE_OR_ALONG + CASTS[:1],
     without=PRODUCT_RANGE + UNDEFINED_CASTS,
 )
-for name in ("all", "any"):
+# Each gets rows of both answers.
+for name, zeroed in (("all", zeros_for(3.75, 4)), ("any", zeros_for(0.25, 3.75))):
     # For uint8 alone, the answer is uint8.
     reduction(
         name,
         lambda x, name=name, **where: Output(
             reducing(getattr(np, name))(x, **where), "uint8" if x.dtype == np.uint8 else "bool"
         ),
+        x=Operand("a b n", within=(-4, 4), adjust=zeroed),
         dtypes=ALL,
         options=WHOLE_OR_ALONG,
         modes="out compile",
@@ -183,6 +185,7 @@ for name in ("all", "any"):
 reduction(
     "count_nonzero",
     lambda x, dim=None: np.sum(x != 0, axis=dim),
+    x=Operand("a b n", adjust=zeros_for(2, 12)),
     dtypes=ALL,
     options=[{}, *ALONG[:2]],
     modes="compile",
@@ -264,7 +267,8 @@ operator(
     dtypes=("float32", "float64"),
     options=[{"bins": 8, "min": -2, "max": 2}],
     modes="out compile",
-    without=("*scaled-down",),
+    # Rounding may put a value next to an edge into either bin.
+    without=("*scaled-down", "*some-small"),
 )
 
 scan(

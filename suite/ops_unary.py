@@ -35,9 +35,23 @@ from opmatrix_suite.common import (
     erf,
     erfc,
     sigmoid,
+    zeros_for,
 )
 
 POSITIVE, UNIT = Operand(within=(0.05, 8)), Operand(within=(-0.99, 0.99))
+
+
+def spotted(x: Array) -> Any:
+    """Ordinary values alone would give these tests one answer everywhere."""
+    if x.dtype.kind == "c":
+        x = np.where(x.imag > 2, x.real, x)
+    if x.dtype.kind not in "fc":
+        return x
+    size = np.abs(x.real)
+    return np.where((size > 1) & (size < 2), np.where(size < 1.5, np.nan, np.copysign(np.inf, x.real)), x)
+
+
+SPOTTED = Operand(adjust=spotted)
 
 
 def unary(name: str, reference: Any, **settings: Any) -> Operator:
@@ -137,17 +151,19 @@ unary("frexp", frexp, modes="out compile")
 unary(
     "nan_to_num",
     nan_to_num,
+    x=SPOTTED,
     dtypes=REALS,
+    modes=NO_GRADIENT,
     sees_dtype=True,
     options=[{}, {"nan": 2.0, "posinf": 3.0, "neginf": -5.0}],
 )
-unary("logical_not", np.logical_not, dtypes=ALL, modes=NO_GRADIENT)
+unary("logical_not", np.logical_not, x=Operand(adjust=zeros_for(2, 12)), dtypes=ALL, modes=NO_GRADIENT)
 unary("bitwise_not", np.invert, dtypes=BOOL + INTS, modes=NO_GRADIENT)
 unary("signbit", lambda x: Output(np.signbit(x), undefined=x != x), dtypes=ORDERED, modes="out compile")
-unary("isposinf", lambda x: x == np.inf, dtypes=ORDERED, modes="out compile")
-unary("isneginf", lambda x: x == -np.inf, dtypes=ORDERED, modes="out compile")
+unary("isposinf", lambda x: x == np.inf, x=SPOTTED, dtypes=ORDERED, modes="out compile")
+unary("isneginf", lambda x: x == -np.inf, x=SPOTTED, dtypes=ORDERED, modes="out compile")
 for name in ("isnan", "isinf", "isfinite", "isreal"):
-    unary(name, getattr(np, name), dtypes=ALL, modes="compile")
+    unary(name, getattr(np, name), x=SPOTTED, dtypes=ALL, modes="compile")
 
 analytic("reciprocal", lambda x: 1 / x, accuracy=ROUNDED)
 analytic("sqrt", np.sqrt, x=POSITIVE, accuracy=ROUNDED)

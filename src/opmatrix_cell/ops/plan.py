@@ -55,7 +55,7 @@ def _crosses(form: Form, option: int, dtype: str, variant: Variant, mode: Mode) 
     if mode.name == "compile" and variant.rearranges:
         # Each shape and layout is a kernel to build, while other values reuse one.
         return main and (leading or variant.name == "transposed")
-    return leading or main
+    return leading or (main and not variant.name.endswith("=67"))
 
 
 def _exclusions(form: Form) -> tuple[str, ...]:

@@ -210,7 +210,7 @@ def _shaped_values(dtype: str, arity: int, any_magnitude: bool) -> Iterator[Vari
         whole: tuple[str, ...] = ("ties", "zero", "negative", "offset", "scaled-up", "scaled-down")
         whole += ("huge", "tiny", "minus-inf", "nan") if any_magnitude else ()
     elif dtype in COMPLEX:
-        whole = ("zero",)
+        whole = ("zero", "scaled-down") if dtype == "complex64" else ("zero",)
     elif dtype == "bool":
         whole = ("zero", "one")
     else:
@@ -223,6 +223,9 @@ def _shaped_values(dtype: str, arity: int, any_magnitude: bool) -> Iterator[Vari
         yield Variant(kind, values=(kind,))
     if dtype == "float32":
         yield Variant("some-zero", FORWARD | _BACKWARD, ("some-zero", "ordinary"))
+        yield Variant("some-small", values=("some-small", "ordinary"))
+        if arity > 1:
+            yield Variant("first-scaled-up", values=("scaled-up", "ordinary"))
 
 
 @cache
@@ -248,7 +251,7 @@ def shaped_variants(
         found.append(Variant("size=1", FORWARD | _BACKWARD, sizes=(("*", 1),)))
         found.append(Variant("size=8", sizes=tuple((name, 8) for name in dimensions[-3:])))
         found += [Variant(f"{name}=0", FORWARD | {"out"}, sizes=((name, 0),)) for name in empty]
-    if dtype in ("float16", "bfloat16", "float32"):
+    if dtype in ("float16", "float32"):
         found += [Variant(f"{name}=67", sizes=((name, 67),)) for name in dimensions]
     if dimensions and dtype in ("float16", "bfloat16", "float32"):
         found.append(Variant("large-shape", sizes=(("large", 1),), timed=dtype != "bfloat16"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from typing import Any, Callable, NamedTuple
 
@@ -119,6 +120,8 @@ def stored(tensor: Any) -> Array:
     """A tensor's elements on the host, bit for bit."""
     if tensor.requires_grad:
         tensor = tensor.detach()
+    if tensor._is_zerotensor():  # a gradient of zeros, with no memory behind it
+        tensor = torch.zeros(tensor.shape, dtype=tensor.dtype)
     if not tensor.is_cpu:
         if tensor.is_contiguous():
             tensor = tensor.cpu()
@@ -143,12 +146,8 @@ def fetch(tensor: Any) -> Array:
 
 def spoil_free_memory(shapes: list[tuple[tuple[int, ...], str]], device_type: str) -> None:
     """An allocator hands out what was freed last, which might still hold an earlier right answer."""
-    held = [
-        torch.from_numpy(sentinels(shape, "int16" if dtype == "bfloat16" else dtype)).to(
-            device_type, copy=True
-        )
-        for shape, dtype in shapes
-    ]
+    sizes = (math.prod(shape) * TORCH_DTYPES[dtype].itemsize for shape, dtype in shapes)
+    held = [torch.full((size,), SENTINEL, dtype=torch.uint8).to(device_type) for size in sizes]
     held.clear()
 
 
