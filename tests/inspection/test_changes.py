@@ -9,7 +9,7 @@ from render.runs import Cell, store
 
 from opmatrix.compare.report import Question, build_report
 from opmatrix.compare.trace import TraceScope
-from opmatrix.inspection.changes import compare_facts
+from opmatrix.inspection.changes import compare_facts, mismatch
 from opmatrix.inspection.facts import FILE, Argument, CannCheck, Facts, Launch, Schema, Shortfall, Wheel
 from opmatrix.plan.config import Waiver
 from opmatrix.store.merge import load_runs
@@ -104,6 +104,10 @@ def test_the_dry_run_and_cann_show_what_dispatch_does_not():
         ("c", "eager", ["aclnnX"], "legacy"),
     )
     assert breaking(old, new) == [("missing from CANN", "b"), ("lost to CPU fallback", "sinc")]
+    other_suite = msgspec.structs.replace(
+        new, launches=[Launch(each.op, "eager", each.kernels, samples=1) for each in new.launches]
+    )
+    assert breaking(old, other_suite) == []
     old.cann = None
     assert breaking(old, new) == [("lost to CPU fallback", "sinc")]
 
@@ -159,6 +163,20 @@ def test_a_pair_that_does_not_load_blocks_unless_it_really_ran(tmp_path):
     assert [cell["loads"] for cell in report.inspection["cells"]] == [True, False]
     ran = report_of(tmp_path, facts(), mismatch, info={"device": "npu", "loaded": Loaded(torch_npu="2.7.1")})
     assert ran.verdict.state == "qualified"
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        ("SIGABRT: Duplicated key 'a_b' found in device-specific configuration parser", "torch's CPU build"),
+        ("ImportError: libtorch_npu.so: undefined symbol: aoti_torch_new", "another torch"),
+        ("ImportError: libtorch_npu.so: undefined symbol: HcommNew", ""),
+        ("ImportError: libop_plugin_atb.so: undefined symbol: _ZN3atb3NewEv", ""),
+        ("ModuleNotFoundError: No module named 'yaml'", ""),
+    ],
+)
+def test_only_a_fault_of_the_pair_itself_means_that_it_does_not_load(error, words):
+    assert words in mismatch(error) and bool(words) == bool(mismatch(error))
 
 
 def test_a_failed_inspection_is_said_and_blocks_nothing(tmp_path):

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.xdist_group("inspection")
 
 OLD = '[[cell]]\nname = "old"\ntorch = "2.7.1"\ntorch_npu = "2.7.1.post2"\n'
 NEW = '[[cell]]\nname = "new"\ntorch = "2.10.0"\ntorch_npu = "2.10.0.post4"\n'
-TOP = 'device = "cpu"\nmodes = "eager"\n'
+TOP = 'device = "cpu"\nmodes = ["eager", "backward"]\n'
 SUITE = """
     import numpy as np
 

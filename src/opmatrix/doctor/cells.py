@@ -12,7 +12,7 @@ from opmatrix.errors import BrokenCellError, InputError
 from opmatrix.plan import pairings
 from opmatrix.plan.cells import Cell
 from opmatrix.plan.matrix import Matrix
-from opmatrix.plan.versions import cann_in_range, is_url
+from opmatrix.plan.versions import cann_in_range, is_url, wheel_name
 from opmatrix.provision.cann import host
 from opmatrix.provision.cann.companions import triton_requirement
 from opmatrix.provision.cann.find import callers_install, find_existing
@@ -44,6 +44,11 @@ def check_cell(cell: Cell, matrix: Matrix, environ: Mapping[str, str]) -> Iterat
     cann = inherited.version if inherited else cell.cann
     if torch and torch_npu:
         yield _torch_pair(torch, torch_npu, cann)
+    from_usual_index = not (cell.interpreter or cell.torch_index or cell.wheelhouse or "+" in torch)
+    if torch_npu and from_usual_index and not wheel_name(cell.torch) and pairings.needs_cpu_torch(torch_npu):
+        yield note(
+            f"torch_npu {torch_npu} aborts beside a CUDA torch. Set `torch_index` to PyTorch's CPU index."
+        )
     if torch_npu and cann:
         yield _cann_pair(torch_npu, cann)
     if cell.device != "npu":

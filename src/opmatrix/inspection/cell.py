@@ -1,7 +1,6 @@
 """Inspects one cell. Each costly step is remembered under a key of all that it depends on."""
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,8 +11,9 @@ import msgspec
 from filelock import FileLock
 
 from opmatrix.hashing import digest, file_sha256
+from opmatrix.inspection.changes import mismatch
 from opmatrix.inspection.facts import FILE, CannCheck, Facts, Launch, Shortfall, Wheel
-from opmatrix.inspection.probe import ProbeError, probe
+from opmatrix.inspection.probe import probe
 from opmatrix.inspection.summary import summarise
 from opmatrix.plan.cells import OPINFO
 from opmatrix.plan.matrix import Matrix
@@ -26,8 +26,10 @@ from opmatrix.redact import Redactor
 from opmatrix.store.folder import CellFolder, write_atomically
 
 T = TypeVar("T")
-# A symbol of torch's own. Any other may only be one that the stubs lack.
-_MISMATCH = re.compile(r"undefined symbol: (?!_ZNK?\d+(?:atb|ge)\d)(?:_Z|aoti_|THP|torch_)")
+
+
+class _StoppedError(Exception):
+    """The inspection went wrong, which says nothing about the stack."""
 
 
 def inspect_cell(stack: Stack, matrix: Matrix, suite: str, *, dry_run: bool) -> Facts:
@@ -35,7 +37,7 @@ def inspect_cell(stack: Stack, matrix: Matrix, suite: str, *, dry_run: bool) -> 
     facts = Facts()
     try:
         _Inspection(stack, matrix, suite, dry_run).fill(facts)
-    except ProbeError as error:
+    except _StoppedError as error:
         facts.failure = str(error)
     except Exception as error:
         facts.failure = f"{type(error).__name__}: {error}"
@@ -64,13 +66,15 @@ class _Inspection:
         self._folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._folder.with_suffix(".lock")):
             self._read_wheel(facts)
+            if facts.launches and (modes := self.stack.cell.modes):
+                facts.launches = [launch for launch in facts.launches if launch.mode in modes]
             if not facts.wheel.error and (install := self._cann()):
                 facts.cann = self._check_cann(install, facts.launches)
 
     @cached_property
     def _site_packages(self) -> Path:
         if not (folder := self.stack.inventory and self.stack.inventory.folder_of("torch_npu")):
-            raise ProbeError("torch_npu is not installed from a wheel")
+            raise _StoppedError("torch_npu is not installed from a wheel")
         return folder
 
     @property
@@ -79,11 +83,16 @@ class _Inspection:
 
     @cached_property
     def _files(self) -> list[str]:
-        suites = [Path(suite) for suite in self.stack.cell.suites if suite != OPINFO]
-        found = (
-            file for suite in suites for file in ([suite] if suite.is_file() else suite.rglob("ops_*.py"))
-        )
-        return sorted({str(file) for file in found if file.match("ops_*.py")})
+        found = set()
+        for suite in (suite for suite in self.stack.cell.suites if suite != OPINFO):
+            found.add(suite)
+            for folder, subfolders, names in os.walk(suite):
+                # An environment has files of that name too.
+                subfolders[:] = [
+                    s for s in subfolders if s[0] != "." and not Path(folder, s, "pyvenv.cfg").exists()
+                ]
+                found.update(f"{folder}/{name}" for name in names)
+        return sorted(file for file in found if Path(file).match("ops_*.py"))
 
     @staticmethod
     def _own_code() -> list[str]:
@@ -115,8 +124,8 @@ class _Inspection:
         answer = probe(
             self.stack, self._site_packages, self.matrix.cache, self._files if lacks_dry_run else []
         )
-        if answer.wheel.error and not _MISMATCH.search(answer.wheel.error):
-            raise ProbeError(f"torch_npu could not be imported on stub libraries: {answer.wheel.error}")
+        if answer.wheel.error and not mismatch(answer.wheel.error):
+            raise _StoppedError(f"torch_npu could not be imported on stub libraries: {answer.wheel.error}")
         facts.wheel = self._remember("wheel.json", answer.wheel)
         if answer.failure:
             facts.failure = f"the dry run stopped: {answer.failure}"
@@ -132,7 +141,7 @@ class _Inspection:
     def _check_cann(self, install: Install, launches: list[Launch] | None) -> CannCheck:
         libraries = _libraries_of(install)
         stamps = [(str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in libraries.values()]
-        name = f"cann-{digest([install.version, stamps, self.suite if launches else ''])}.json"
+        name = f"cann-{digest([install.version, stamps, launches])}.json"
         if known := self._recall(name, CannCheck):
             return known
         # Slow to import, and a warm run reads no library.
@@ -153,7 +162,9 @@ class _Inspection:
             self.stack, self._site_packages, cache, self._files, ops=ops, kernels=kernels, cann=cann
         )
         if answer.launches is None:
-            raise ProbeError(f"the dry run for CANN {cann} stopped: {answer.failure or answer.wheel.error}")
+            raise _StoppedError(
+                f"the dry run for CANN {cann} stopped: {answer.failure or answer.wheel.error}"
+            )
         return answer.launches
 
 

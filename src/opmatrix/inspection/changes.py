@@ -1,5 +1,6 @@
 """What changed between two inspections."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ BREAKING = (
 HARMLESS = ("added", "kernel gained", "signature extended", "dispatch changed", "launches changed")
 KINDS = (*BREAKING, *HARMLESS)
 EVERY_OP = "*"
+_SYMBOL_OF_TORCH = re.compile(r"undefined symbol: (?!_ZNK?\d+(?:atb|ge)\d)((?:_Z|aoti_|THP|torch_)\w+)")
+_CLASH_WITH_CUDA = re.compile(r"Duplicated key '\w+' found in [\w -]+|Two accelerators cannot be used")
 
 
 @dataclass(frozen=True)
@@ -52,14 +55,25 @@ def compare_facts(old: Facts, new: Facts) -> list[StaticChange]:
             each for each in _launch_changes(old.launches, new.launches) if (each.kind, each.op) not in told
         ]
         if old.cann and new.cann and not load_trouble(old):
-            changes += _cann_changes(old.cann, new.cann, old.launches)
+            repeated = {launch.key for launch in new.launches}
+            changes += _cann_changes(
+                old.cann, new.cann, [each for each in old.launches if each.key in repeated]
+            )
     return sorted(changes, key=lambda change: (KINDS.index(change.kind), change.op))
+
+
+def mismatch(error: str) -> str:
+    """Why torch and torch_npu do not fit. Empty for an error that the stubs may be to blame for."""
+    if symbol := _SYMBOL_OF_TORCH.search(error):
+        return f"this torch_npu needs another torch: undefined symbol {symbol[1]}"
+    if clash := _CLASH_WITH_CUDA.search(error):
+        return f"this torch_npu needs torch's CPU build, which `torch_index` selects: {clash[0]}"
+    return ""
 
 
 def load_trouble(facts: Facts) -> str:
     if facts.wheel.error:
-        symbol = facts.wheel.error.partition("undefined symbol: ")[2].split()[0]
-        return f"this torch_npu needs another torch: undefined symbol {symbol}"
+        return mismatch(facts.wheel.error)
     if facts.cann and (missing := facts.cann.missing_libraries or facts.cann.missing_symbols):
         return f"torch_npu needs {listed(missing)}, which CANN {facts.cann.version} lacks"
     return ""
@@ -135,10 +149,10 @@ def _aten_changes(old: Wheel, new: Wheel) -> Iterator[StaticChange]:
 
 
 def _launch_changes(old: list[Launch], new: list[Launch]) -> Iterator[StaticChange]:
-    earlier = {(launch.op, launch.mode): launch for launch in old if not launch.error}
+    earlier = {launch.key: launch for launch in old if not launch.error}
     found: dict[tuple[str, str], list[tuple[Launch, Launch]]] = defaultdict(list)
     for after in new:
-        before = earlier.get((after.op, after.mode))
+        before = earlier.get(after.key)
         if before and not after.error and before.kernels != after.kernels:
             lost = after.falls_back and not before.falls_back
             found["lost to CPU fallback" if lost else "launches changed", after.op].append((before, after))

@@ -47,6 +47,12 @@ class Launch(Struct, omit_defaults=True):
     error: str = ""
     # The `npu` and `atb` operators that its declaration calls.
     calls: list[str] = []
+    # A checksum of the calls that were made. A stored run may have had another suite.
+    samples: int = 0
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.op, self.mode, self.samples
 
     @property
     def falls_back(self) -> bool:

@@ -46,10 +46,6 @@ _FIXED = {
 }
 
 
-class ProbeError(Exception):
-    """The inspection went wrong, which says nothing about the stack."""
-
-
 @dataclass
 class Answer:
     wheel: Wheel
@@ -89,15 +85,21 @@ def probe(
         command = stack.command("opmatrix_cell.inspection.wheel", *arguments)
         limit = 2 * stack.cell.startup_timeout
         code, output = run_tied(command, _variables(stack.environ, folder, cache), cwd=folder, timeout=limit)
-        failure = f"its process {describe_exit(code)}: {' '.join(output.split())[-400:]}"
+        failure = f"its process {describe_exit(code)}: {_last_words(output)}"
         if not (folder / "answer.json").exists():
-            raise ProbeError(failure)
+            return Answer(Wheel(error=failure), None)
         wheel = msgspec.json.decode((folder / "answer.json").read_bytes(), type=Wheel)
         if code or wheel.error:
             return Answer(wheel, None, failure if code else "")
         return Answer(
             wheel, msgspec.json.Decoder(Launch).decode_lines((folder / "answer.jsonl").read_bytes())
         )
+
+
+def _last_words(output: str) -> str:
+    """What an uncaught C++ exception said, or else the end of the output, without Python's stack dump."""
+    thrown = re.search(r"what\(\):\s*(.*)", output)
+    return thrown[1] if thrown else " ".join(output.partition("Fatal Python error")[0].split())[-400:]
 
 
 def _variables(environ: Mapping[str, str], stubs: Path, cache: Path) -> dict[str, str]:

@@ -37,15 +37,15 @@ def _dry_run(facts: Facts) -> str:
     kernels = {kernel for each in facts.launches for kernel in each.kernels if kernel.startswith("aclnn")}
     on_cpu = {each.op for each in facts.launches if each.falls_back}
     ops = {each.op for each in facts.launches}
-    return (
-        f"dry run of {len(ops)} operators: {len(kernels)} aclnn kernels, {len(on_cpu)} operators use the CPU"
-    )
+    return f"dry run: {len(ops)} operators, {len(on_cpu)} of them on the CPU, {len(kernels)} aclnn kernels"
 
 
 def _cann_problems(facts: Facts) -> list[str]:
     if not (cann := facts.cann):
         return []
-    problems = []
+    problems: list[str] = []
+    # An operator is named once, for the worst of its modes.
+    told: set[str] = set()
     for outcome, words in (
         ("raises", "cannot serve"),
         ("cpu", "leaves to the CPU"),
@@ -53,8 +53,9 @@ def _cann_problems(facts: Facts) -> list[str]:
     ):
         wanted: dict[str, list[str]] = {}
         for each in cann.shortfalls:
-            if each.outcome == outcome:
+            if each.outcome == outcome and each.op not in told:
                 wanted.setdefault(each.op, []).extend(each.kernels)
+        told.update(wanted)
         if named := [f"{op} ({listed(kernels, 2)})" for op, kernels in wanted.items()]:
             problems.append(f"CANN {cann.version} {words}: {listed(named, 12)}")
     if cann.missing_atb_symbols:

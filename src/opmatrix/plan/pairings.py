@@ -21,6 +21,7 @@ class Pairing(msgspec.Struct, frozen=True):
 
 
 class _Data(msgspec.Struct):
+    needs_cpu_torch_from: str
     sources: dict[str, str]
     compatible: dict[str, list[str]]
     cann: dict[str, Pairing]
@@ -47,6 +48,10 @@ def torch_for(torch_npu_version: str) -> str:
 def can_load_together(torch: str, torch_npu: str) -> bool:
     """torch keeps its C++ interface only within a minor version."""
     return Version(torch).release[:2] == Version(torch_npu).release[:2]
+
+
+def needs_cpu_torch(torch_npu: str) -> bool:
+    return Version(torch_for(torch_npu)) >= Version(_data().needs_cpu_torch_from)
 
 
 def torch_npu_for(cann: str) -> list[str]:

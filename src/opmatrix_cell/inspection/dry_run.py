@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 import re
 import signal
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -43,7 +43,6 @@ def run(files: list[str], ops: list[str] | None, journal: Path) -> None:
         if (ops is None or operator.name in ops) and forms_in(operator, MODES[mode], "npu")
     ]
     journal.touch()
-    gc.freeze()
     while (done := journal.read_text().count("\n")) < len(waiting):
         child = os.fork()
         if not child:
@@ -52,7 +51,7 @@ def run(files: list[str], ops: list[str] | None, journal: Path) -> None:
         if code == _NO_DEVICE:
             os._exit(code)
         if (done := journal.read_text().count("\n")) < len(waiting):
-            _note(journal, *waiting[done], [], "the process died")
+            _note(journal, *waiting[done], {"error": "the process died"})
 
 
 def _operators(files: list[str]) -> Iterator[Operator]:
@@ -72,16 +71,16 @@ def _work_through(waiting: list[tuple[Operator, Mode]], journal: Path) -> NoRetu
         code, recorder = 0, Recorder()
         for operator, mode in waiting:
             signal.alarm(_SECONDS_PER_OPERATOR)
-            _note(journal, operator, mode, *_launches(operator, mode, recorder))
+            _note(journal, operator, mode, _launches(operator, mode, recorder))
     except Exception as error:
         print(f"{type(error).__name__}: {error}", flush=True)
     finally:
         os._exit(code)
 
 
-def _note(journal: Path, operator: Operator, mode: Mode, kernels: list[str], error: str) -> None:
+def _note(journal: Path, operator: Operator, mode: Mode, outcome: dict[str, object]) -> None:
     calls = sorted({name for form in operator.forms for name in _CUSTOM_CALL.findall(form.call)})
-    line = {"op": operator.name, "mode": mode.name, "kernels": kernels, "error": error, "calls": calls}
+    line = {"op": operator.name, "mode": mode.name, "calls": calls, **outcome}
     with journal.open("a") as file:
         file.write(json.dumps(line) + "\n")
 
@@ -121,11 +120,13 @@ def _prepare(case: Case, mode: Mode) -> Callable[[], object]:
     return differentiate
 
 
-def _launches(operator: Operator, mode: Mode, recorder: Recorder) -> tuple[list[str], str]:
+def _launches(operator: Operator, mode: Mode, recorder: Recorder) -> dict[str, object]:
+    cases: list[Case] = []
     calls, errors = [], []
     try:
         with np.errstate(all="ignore"):
-            calls += [_prepare(case, mode) for case in _samples(operator, mode)]
+            cases += _samples(operator, mode)
+            calls += [_prepare(case, mode) for case in cases]
     except Exception as error:
         errors.append(str(error))
     recorder.start()
@@ -137,4 +138,8 @@ def _launches(operator: Operator, mode: Mode, recorder: Recorder) -> tuple[list[
     kernels = sorted(recorder.finish().kernels)
     # A missing kernel is the one error that the host draws a conclusion from.
     worst = max(errors, key=lambda error: "not in libopapi" in error, default="")
-    return kernels, " ".join(_TIME_AND_PROCESS.sub("", worst).split())[:300]
+    return {
+        "kernels": kernels,
+        "error": " ".join(_TIME_AND_PROCESS.sub("", worst).split())[:300],
+        "samples": zlib.crc32(repr([(case.id, case.source()) for case in cases]).encode()),
+    }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 from contextlib import suppress
@@ -22,6 +23,8 @@ _COMPOSITE = (
 
 def main(answer: str, cann: str, files: list[str], ops: list[str] | None) -> NoReturn:
     """Writes `answer`.json, then dry-runs the operators of the files into `answer`.jsonl."""
+    # The process is short, and most of it is one large import.
+    gc.disable()
     runtime.serve(cann)
     try:
         import torch_npu

@@ -54,7 +54,7 @@ def ensure_triton(
             variables, sources = installer_settings(environ, cell.wheelhouse)
             command = [find_uv_bin(), "pip", "install", *sources, "--python", inventory.python, "--reinstall"]
             # Its pins would hide the cell's own numpy and pytest. It imports pybind11 without declaring it.
-            command += ["--no-deps", "--target", str(folder), wanted, "pybind11"]
+            command += ["--quiet", "--no-deps", "--target", str(folder), wanted, "pybind11"]
             code, output = run_tied(command, variables)
             if code:
                 words = " ".join(word for word in output.split() if word.isascii())
