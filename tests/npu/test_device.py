@@ -24,6 +24,8 @@ def found(request, torch_python, tmp_path_factory):
         python,
         atb=True,
         devices=4,
+        bad_device=3,
+        good_for=2,
         wrong=["Sin"],
         missing=["Aminmax", "Cos"],
         refused={"Neg": "INT32"},
@@ -117,6 +119,10 @@ def test_an_error_gets_the_status_of_its_signature(found, fault, status, cause, 
     result = found[fault]
     assert (result["status"], result["healthy"]) == (status, healthy)
     assert result["message"].startswith(cause)
+
+
+def test_a_device_that_has_gone_bad_is_unhealthy_in_every_process(found):
+    assert (found["going_bad"], found["gone_bad"]) == ([True, True, False], [False] * 3)
 
 
 def test_a_refused_dtype_costs_no_other(found):

@@ -1,4 +1,7 @@
-"""Users' own Ascend tests: on the stand-in, with no NPU, and rehearsed on the CPU."""
+"""Users' own Ascend tests: on the stand-in, with no NPU, and rehearsed on the CPU.
+
+Each fresh NPU worker takes seconds, so the upstream files join our own files' runs where they are at hand.
+"""
 
 import json
 import shutil
@@ -11,27 +14,17 @@ import standin
 from helpers import Project
 
 OWN = Path(__file__).parent / "fixtures" / "users"
+on_sound_cann, on_faulty_cann, in_rehearsal = map(
+    pytest.mark.xdist_group, ("npu-sound", "npu-faulty", "npu-cpu")
+)
 
 
-def add_tests(project, *files):
-    (project.path / "tests").mkdir(exist_ok=True)
-    for file in files:
+def add_tests(project, config, own, upstream):
+    shared = config.getoption("--shared")
+    theirs = [shared / "upstream-tests" / f"test_{name}.py" for name in upstream.split()] if shared else []
+    (project.path / "tests").mkdir()
+    for file in (OWN / f"test_{own}.py", *theirs):
         shutil.copy(file, project.path / "tests")
-
-
-def upstream(shared, names):
-    return [shared / "upstream-tests" / f"test_{name}.py" for name in names.split()]
-
-
-def assert_named_statuses(results, count):
-    assert len(results) == count
-    assert {case: result.status for case, result in results.items()} == {
-        case: case.rpartition("_")[2] for case in results
-    }
-
-
-def by_file(results):
-    return Counter((Path(case.partition("::")[0]).stem, result.status) for case, result in results.items())
 
 
 def cpu_project(folder, python, suites=("tests",)):
@@ -41,37 +34,84 @@ def cpu_project(folder, python, suites=("tests",)):
     return Project(folder, matrix, PYTHONDONTWRITEBYTECODE="")
 
 
-def test_ascend_tests_earn_their_statuses_on_an_npu(npu_python, tmp_path):
-    cann = standin.install(tmp_path / "cann", "9.0.0", npu_python, atb=True, missing=["Aminmax"], devices=3)
+def of_file(project, name):
+    """By test name."""
+    prefix = f"tests/test_{name}.py::"
+    return {
+        case.rpartition("::")[2]: each for case, each in project.results().items() if case.startswith(prefix)
+    }
+
+
+def counts(project, names):
+    return {
+        name: Counter(result.status for result in of_file(project, name).values()) for name in names.split()
+    }
+
+
+def assert_named_statuses(results, count):
+    assert len(results) == count
+    assert {name: result.status for name, result in results.items()} == {
+        name: name.rpartition("_")[2] for name in results
+    }
+
+
+@pytest.fixture(scope="module")
+def sound(npu_python, tmp_path_factory, pytestconfig):
+    folder = tmp_path_factory.mktemp("sound")
+    cann = standin.install(folder / "cann", "9.0.0", npu_python, atb=True, missing=["Aminmax"], devices=3)
     project = standin.project(
-        tmp_path / "project", cann, suites=["tests"], ASCEND_RT_VISIBLE_DEVICES="2", SET_NPU_DEVICE="2"
+        folder / "project", cann, suites=["tests"], ASCEND_RT_VISIBLE_DEVICES="2", SET_NPU_DEVICE="2"
     )
-    add_tests(project, OWN / "test_on_npu.py")
+    add_tests(project, pytestconfig, "on_npu", "vdot fmod equal")
     project.run("run")
-    results = project.results()
+    return project
+
+
+@on_sound_cann
+def test_ascend_tests_earn_their_statuses_on_an_npu(sound):
+    results = of_file(sound, "on_npu")
     assert_named_statuses(results, 17)
-    named = {case.rpartition("::")[2]: result for case, result in results.items()}
-    assert "aclnnMul" in named["test_product_pass"].kernels
-    assert "kept the base format" in named["test_private_format_pass"].message
-    assert "profiler of its own" in named["test_own_profiler_pass"].message
+    assert "aclnnMul" in results["test_product_pass"].kernels
+    assert "kept the base format" in results["test_private_format_pass"].message
+    assert "profiler of its own" in results["test_own_profiler_pass"].message
 
 
-def test_upstream_vdot_fmod_and_equal_pass_unmodified(shared, npu_python, tmp_path):
-    cann = standin.install(tmp_path / "cann", "9.0.0", npu_python, atb=True)
-    project = standin.project(tmp_path / "project", cann, suites=["tests"])
-    add_tests(project, *upstream(shared, "vdot fmod equal"))
-    project.run("run")
-    passes = {"test_vdot": 5, "test_fmod": 4, "test_equal": 3}
-    assert by_file(project.results()) == {(file, "pass"): count for file, count in passes.items()}
+@on_sound_cann
+def test_upstream_vdot_fmod_and_equal_pass_unmodified(shared, sound):
+    assert counts(sound, "vdot fmod equal") == {
+        "vdot": {"pass": 5},
+        "fmod": {"pass": 4},
+        "equal": {"pass": 3},
+    }
 
 
-def test_upstream_vdot_and_fmod_fail_on_a_wrong_kernel(shared, npu_python, tmp_path):
-    cann = standin.install(tmp_path / "cann", "9.0.0", npu_python, wrong=["Dot", "Fmod"])
-    project = standin.project(tmp_path / "project", cann, suites=["tests"])
-    add_tests(project, *upstream(shared, "vdot fmod"))
-    # Each failure is confirmed in a fresh process, so one test of each file has to do.
-    project.run("run", "--case", "*::test_vdot_float32", "--case", "*::test_fmod_shape_format_fp32")
-    assert by_file(project.results()) == {("test_vdot", "fail"): 1, ("test_fmod", "fail"): 1}
+@pytest.fixture(scope="module")
+def faulty(npu_python, tmp_path_factory, pytestconfig):
+    folder = tmp_path_factory.mktemp("faulty")
+    faults = {
+        "wrong": ["Dot", "Fmod"],
+        "hardware_fault": {"Sqrt": "once"},
+        "out_of_memory": {"Exp": "always"},
+    }
+    cann = standin.install(folder / "cann", "9.0.0", npu_python, **faults)
+    project = standin.project(folder / "project", cann, suites=["tests"])
+    add_tests(project, pytestconfig, "machine", "vdot fmod")
+    # Each failure is confirmed in a fresh process, so one test of each upstream file has to do.
+    chosen = ("*test_machine.py::*", "*::test_vdot_float32", "*::test_fmod_shape_format_fp32")
+    project.run("run", *(f"--case={glob}" for glob in chosen), code=3)
+    return project
+
+
+@on_faulty_cann
+def test_a_fault_of_the_machine_is_retried_once_and_then_missing(faulty):
+    tries = {name: [each.status for each in r.attempts] for name, r in of_file(faulty, "machine").items()}
+    assert tries == {"test_hardware_fault": ["missing", "pass"], "test_out_of_memory": ["missing", "missing"]}
+    assert faulty.report["cells"][0]["state"] == "incomplete"
+
+
+@on_faulty_cann
+def test_upstream_vdot_and_fmod_fail_on_a_wrong_kernel(shared, faulty):
+    assert counts(faulty, "vdot fmod") == {"vdot": {"fail": 1}, "fmod": {"fail": 1}}
 
 
 @pytest.mark.parametrize("torch_npu", [None, "2.10.0.post4"])
@@ -119,23 +159,30 @@ def test_without_an_npu_they_are_skipped_with_that_reason(torch_python, torch_np
     }
 
 
-def test_a_rehearsal_is_labelled_and_can_fail(torch_python, tmp_path):
-    project = cpu_project(tmp_path, torch_python("2.10.0"))
-    add_tests(project, OWN / "test_rehearsed.py")
-    assert "--npu-as-cpu" in project.run("run", "--npu-as-cpu")
-    results = project.results()
+@pytest.fixture(scope="module")
+def rehearsed(npu_python, tmp_path_factory, pytestconfig):
+    project = cpu_project(tmp_path_factory.mktemp("rehearsed"), npu_python)
+    add_tests(project, pytestconfig, "rehearsed", "pow clamp vdot fmod equal")
+    project.output = project.run("run", "--npu-as-cpu")
+    return project
+
+
+@in_rehearsal
+def test_a_rehearsal_is_labelled_and_can_fail(rehearsed):
+    assert "--npu-as-cpu" in rehearsed.output
+    results = of_file(rehearsed, "rehearsed")
     assert_named_statuses(results, 7)
-    assert results["tests/test_rehearsed.py::TestCompiled::test_inductor_pass"].kernels == (
-        "inductor:generated",
-    )
+    assert results["test_inductor_pass"].kernels == ("inductor:generated",)
 
 
-def test_upstream_files_pass_in_a_rehearsal_really_compiled(shared, npu_python, tmp_path):
-    project = cpu_project(tmp_path, npu_python)
-    add_tests(project, *upstream(shared, "pow clamp vdot fmod equal"))
-    project.run("run", "--npu-as-cpu")
-    results = project.results()
-    passes = {"test_pow": 12, "test_clamp": 32, "test_vdot": 5, "test_fmod": 4}
-    assert by_file(results) == {("test_equal", "skipped"): 3, **{(f, "pass"): n for f, n in passes.items()}}
-    compiled = {case: result for case, result in results.items() if result.kernels == ("inductor:generated",)}
-    assert by_file(compiled) == {("test_pow", "pass"): 12, ("test_clamp", "pass"): 32}
+@in_rehearsal
+def test_upstream_files_pass_in_a_rehearsal_really_compiled(shared, rehearsed):
+    assert counts(rehearsed, "pow clamp vdot fmod equal") == {
+        "pow": {"pass": 12},
+        "clamp": {"pass": 32},
+        "vdot": {"pass": 5},
+        "fmod": {"pass": 4},
+        "equal": {"skipped": 3},
+    }
+    compiled = [*of_file(rehearsed, "pow").values(), *of_file(rehearsed, "clamp").values()]
+    assert {result.kernels for result in compiled} == {("inductor:generated",)}
