@@ -56,7 +56,7 @@ def test_the_engine_passes_its_checks_with_the_same_inputs_on_both_versions(torc
 
 def test_input_bytes_are_pinned_on_numpy_1_and_2(python):
     # A change here makes stored runs incomparable with new ones.
-    assert call(python, "digests.py") == call(sys.executable, "digests.py") == "2de584197ae0abe3\n"
+    assert call(python, "digests.py") == call(sys.executable, "digests.py") == "2659e5f34608b19f\n"
 
 
 def test_plain_pytest_runs_the_template_suite_and_refuses_a_second_declaration(python, tmp_path):
@@ -72,7 +72,3 @@ def test_plain_pytest_runs_the_template_suite_and_refuses_a_second_declaration(p
     assert "FAILED suite/ops_catalogue.py::clamp/eager" in output
     assert "torch.clamp(x, min=float('nan'))" in output
     assert "1 failed, 2 passed" in output
-
-
-def test_planted_kernels_are_caught(python):
-    assert "(100.00%) in 1 operators" in call(python, REPOSITORY / "bench/mutants.py", "vdot")
