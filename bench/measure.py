@@ -53,7 +53,7 @@ def measure(
         if code not in codes:
             output.seek(0)
             raise SystemExit(f"{command} exited with {code}:\n{output.read()[-3000:]}")
-    return Cost(wall, _children_cpu() - cpu, peaks[0] / 2**20, peaks[1] / 2**20)
+    return Cost(wall, _children_cpu() - cpu, peaks[0] / 1e6, peaks[1] / 1e6)
 
 
 def _children_cpu() -> float:

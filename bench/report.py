@@ -5,18 +5,15 @@ python bench/report.py --cases 200000 --no-plain    # shows how the time grows
 """
 
 import argparse
-import os
 import random
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
+from measure import Cost, measure
 from playwright.sync_api import Browser, sync_playwright
 
 from opmatrix.compare.report import build_report
@@ -58,19 +55,6 @@ FILTERS = [
 ]
 
 
-@dataclass
-class Cost:
-    wall: float
-    cpu: float
-    megabytes: float
-
-    def __add__(self, other: "Cost") -> "Cost":
-        return Cost(self.wall + other.wall, self.cpu + other.cpu, max(self.megabytes, other.megabytes))
-
-    def __str__(self) -> str:
-        return f"{self.wall:6.1f} s wall {self.cpu:6.1f} s CPU {self.megabytes:6.0f} MB"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -94,7 +78,7 @@ def main() -> None:
 def measure_all(options: argparse.Namespace, folder: Path) -> None:
     def step(name: str) -> Cost:
         size = ["--cells", str(options.cells), "--cases", str(options.cases)]
-        return measure(folder, str(Path(__file__).resolve()), "--step", name, *size)
+        return run_python(folder, str(Path(__file__).resolve()), "--step", name, *size)
 
     print(f"{options.cells} cells x {options.cases:,} cases, {FAILING:.0%} failing with 1 KB of text each")
     step("generate")
@@ -107,23 +91,17 @@ def measure_all(options: argparse.Namespace, folder: Path) -> None:
     if options.no_plain:
         return
     inputs = sorted(map(str, (folder / "xml").iterdir()))
-    plain = measure(folder, "-c", PLAIN_MERGE, "merge", *inputs, "merged.xml")
-    plain += measure(folder, "-m", "junit2htmlreport", "merged.xml", "merged.html")
+    plain = run_python(folder, "-c", PLAIN_MERGE, "merge", *inputs, "merged.xml")
+    plain += run_python(folder, "-m", "junit2htmlreport", "merged.xml", "merged.html")
     html = (folder / "merged.html").stat().st_size / 1e6
     print(f"{'junitparser merge + junit2html':<32}{plain}, {html:.0f} MB of HTML")
     for name, cost in ours.items():
         print(f"{name:<32}{plain.wall / cost.wall:6.1f}x faster, {plain.cpu / cost.cpu:.1f}x in CPU")
 
 
-def measure(folder: Path, *arguments: str) -> Cost:
+def run_python(folder: Path, *arguments: str) -> Cost:
     """Each side is a fresh process, so that its imports count and its peak memory is its own."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], cwd=folder)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, arguments)
-    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+    return measure(sys.executable, *arguments, cwd=folder)
 
 
 def measure_page(path: Path) -> None:

@@ -55,6 +55,11 @@ class Bench(Project):
         return next((CACHE / "bench-plain").glob("*2-10-0*/bin/python"))
 
 
+def operators(bench: Bench) -> list[str]:
+    bench.ours(NEW, "--mode=eager", "--case=*/float32/*ordinary")
+    return sorted({case.partition("/")[0] for case in bench.statuses()})
+
+
 def against_plain(bench: Bench, ours: Cost, file: str, *options: str) -> None:
     print(f"  opmatrix          {ours}")
     for label, cost in {
@@ -70,8 +75,14 @@ def small(bench: Bench) -> None:
     """5,000 generated eager cases x 2 cells"""
     ours = bench.generated(OLD + NEW, 5_000)
     against_plain(bench, ours, "test_generated.py")
-    forked = bench.theirs("test_generated.py", "--forked")
-    print(f"  pytest-forked     {forked}  ratio {forked.wall / ours.wall:.1f}")
+    walls = []
+    for cases in (200, 600):
+        bench.environ["BENCH_CASES"] = str(cases)
+        walls.append(bench.theirs("test_generated.py", "--forked").wall)
+    forked = walls[0] + (walls[1] - walls[0]) / 400 * 4_800
+    print(
+        f"  pytest-forked     {forked:7.2f} s wall, extrapolated from 200 and 600  ratio {forked / ours.wall:.1f}"
+    )
 
 
 def large(bench: Bench) -> None:
@@ -80,8 +91,8 @@ def large(bench: Bench) -> None:
 
 
 def catalogue(bench: Bench) -> None:
-    """The real suite, less its compile cases, x 2 cells"""
-    ours = bench.ours(OLD + NEW, *NOT_COMPILE)
+    """Every fifth operator of the real suite, less its compile cases, x 2 cells"""
+    ours = bench.ours(OLD + NEW, *NOT_COMPILE, *(f"--op={op}" for op in operators(bench)[::5]))
     old, new = (bench.statuses(cell["name"]) for cell in bench.report["cells"])
     survivable = [case for case in new if not {old[case], new[case]} & {"crash", "timeout", "absent", ""}]
     (bench.plain / "cases.json").write_text(json.dumps(survivable))
@@ -105,8 +116,7 @@ def scale(bench: Bench) -> None:
 
 def compiling(bench: Bench) -> None:
     """200 compile cases of the real suite, cold cache"""
-    bench.ours(NEW, "--mode=eager", "--case=*/float32/ordinary")
-    ops = sorted({case.partition("/")[0] for case in bench.statuses()})
+    ops = operators(bench)
     chosen = [f"--op={ops[n * len(ops) // 215]}" for n in range(215)]
     costs, statuses = [], []
     for options in ([], ["--no-batch"]):
