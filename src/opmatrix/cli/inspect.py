@@ -23,9 +23,7 @@ from opmatrix.store.folder import RunFolder
 from opmatrix.store.manifest import Scope
 from opmatrix.store.merge import load_runs
 
-_NO_RESULTS = (
-    "This is an inspection: no case was run, and CANN was not exercised. `opmatrix run` gives results."
-)
+_NO_RESULTS = "This is an inspection: no case was run, and CANN was not exercised."
 
 
 def inspect_matrix(config: Path, globs: list[str], trace: Path | None) -> None:
@@ -51,6 +49,11 @@ def inspect_matrix(config: Path, globs: list[str], trace: Path | None) -> None:
         pinned = next((column for column in table.columns if column.name == matrix.config.baseline), None)
         report = build_report(table, replace(question, baseline=pinned))
         report.notices, report.verdict.gaps = [_NO_RESULTS], [_NO_RESULTS]
+        report.verdict.scope = "an inspection alone"
+        for column in table.columns:
+            column.info.device = "no device"
+        for comparison in report.comparisons:
+            comparison.note = "No case was run."
         (draft := Path(scratch, "latest")).mkdir()
         write_outputs(report, draft, trend=[], gate=False)
         withdraw_latest(matrix.reports, draft)
