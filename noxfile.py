@@ -52,7 +52,9 @@ def bench(session: nox.Session) -> None:
     sections = [name for name in session.posargs if name not in scripts]
     commands = [["bench/runner.py", *sections]] if sections or not session.posargs else []
     for command in [*commands, *([f"bench/{name}.py"] for name in scripts)]:
-        session.run("python", "-u", *command, env={"PYTHONPATH": str(Path("tests").absolute())})
+        # Both sides get their bytecode cached, whatever the shell says.
+        variables = {"PYTHONPATH": str(Path("tests").absolute()), "PYTHONDONTWRITEBYTECODE": None}
+        session.run("python", "-u", *command, env=variables)
 
 
 @development

@@ -1,8 +1,12 @@
+import os
 from pathlib import Path
 
 import pytest
 
 from helpers import real_python
+
+# The tests start hundreds of interpreters, and each would compile torch or pydantic again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_addoption(parser):

@@ -95,7 +95,10 @@ def test_resume_refuses_a_changed_suite_or_stack(tmp_path):
 def test_a_journal_that_cannot_grow_stops_the_run_and_resumes(tmp_path, torch_python):
     """A file size limit refuses a write halfway through, as a full disk does, and needs no mount."""
     torch_python("2.10.0")
-    project = Project(tmp_path, MATRIX, PYTHONDONTWRITEBYTECODE="1")
+    # Python would keep bytecode that the limit had cut short.
+    project = Project(
+        tmp_path, MATRIX + 'env = { PYTHONDONTWRITEBYTECODE = "1" }', PYTHONDONTWRITEBYTECODE="1"
+    )
     skips = "import pytest\n@pytest.mark.parametrize('n', range(200))\ndef test_a(n): pytest.skip('x' * 500)"
     project.write("test_steps.py", skips)
     output = project.run(

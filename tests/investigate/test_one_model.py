@@ -49,7 +49,8 @@ torch.manual_seed(0)
 words = torch.nn.Embedding(50, 16)
 layer = torch.nn.TransformerEncoderLayer(16, 2, 32, activation="gelu", batch_first=True)
 tokens = torch.full((2, int(sys.argv[1])), 37)
-loss = torch.nn.functional.cross_entropy(layer(torch.nn.Softsign()(words(tokens)) + 0.12345).flatten(0, 1), tokens.flatten() % 16)
+hidden = layer(torch.nn.Softsign()(words(tokens)) + 0.12345)
+loss = torch.nn.functional.cross_entropy(hidden.flatten(0, 1), tokens.flatten() % 16)
 loss.backward()
 """
 

@@ -19,7 +19,8 @@ from opmatrix.provision.index import installer_settings
 from opmatrix.provision.stack import provision
 
 CELL = '[[cell]]\ntorch = "2.7.1"\ntorch_npu = "2.7.1.post2"\ncann = "8.5.0"\n'
-TOOLS = ["numpy 1.26.4", "numpy 2.3.0", "pytest 9", "setuptools 80", "setuptools 82", "expecttest 1", "pyyaml 6", "packaging 25", "scipy 1"]  # fmt: skip
+TOOLS = ["numpy 1.26.4", "numpy 2.3.0", "setuptools 80", "setuptools 82"]
+TOOLS += ["pytest 9", "expecttest 1", "pyyaml 6", "packaging 25", "scipy 1"]
 
 
 def write_wheel(folder, name, version, code="", requires=()):

@@ -31,6 +31,7 @@ _ONE_THREAD = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TO
 # The caller's shell must not be able to drop cases, or turn a compile case into an eager one.
 _NOT_INHERITED = (
     "PYTEST_",
+    "PYTHONDONTWRITEBYTECODE",
     "PYTHONHOME",
     "PYTHONOPTIMIZE",
     "TORCHDYNAMO_DISABLE",
@@ -119,6 +120,10 @@ def provision(
 ) -> Stack:
     """Blocks while it installs. `say` tells the user, and `log` keeps the installers' output."""
     variables = _variables(cell, environ)
+    # Without bytecode, each import of torch takes three times as long. Where it may not lie beside its source,
+    # as in an environment that is not ours, it goes in the cache.
+    if cell.interpreter or environ.get("PYTHONDONTWRITEBYTECODE"):
+        variables["PYTHONPYCACHEPREFIX"] = str(matrix.cache / "bytecode")
     # First, since a missing CANN is known at once and a torch can take minutes.
     cann = cann_for_cell(cell, matrix, variables, say=say, log=log) if cell.device == "npu" else None
     private_path = [own_code(matrix.cache)]
@@ -127,8 +132,6 @@ def provision(
             cell.interpreter, without_cann(variables) if cann and cell.cann else variables
         )
         private_path += missing_tools(inventory, cell.wheelhouse, matrix.cache, environ)
-        # Even bytecode would change an environment that is not ours.
-        variables["PYTHONPYCACHEPREFIX"] = str(matrix.cache / "bytecode")
     else:
         recipe = recipe_for(cell, matrix.cache, environ)
         inventory = ensure_environment(cell.name, recipe, matrix.cache, environ, say=say, log=log)
