@@ -17,7 +17,7 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session")
 def shared(request):
-    return (request.config.getoption("--shared") or pytest.skip("needs --shared FOLDER")).absolute()
+    return (request.config.getoption("--shared") or pytest.skip("needs --shared=FOLDER")).absolute()
 
 
 @pytest.fixture(scope="session")
