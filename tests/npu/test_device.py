@@ -40,7 +40,6 @@ def found(request, torch_python, tmp_path_factory):
         "ASCEND_HOME_PATH": str(home),
         "ASCEND_OPP_PATH": str(home / "opp"),
         "ASCEND_PROCESS_LOG_PATH": str(folder / "log"),
-        "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode"),
         "ASCEND_RT_VISIBLE_DEVICES": "1,3",
     }

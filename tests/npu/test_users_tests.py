@@ -31,7 +31,7 @@ def cpu_project(folder, python, suites=("tests",)):
     matrix = (
         f'device = "cpu"\nsuites = {json.dumps(suites)}\n[[cell]]\nname = "cpu"\ninterpreter = "{python}"\n'
     )
-    return Project(folder, matrix, PYTHONDONTWRITEBYTECODE="")
+    return Project(folder, matrix)
 
 
 def of_file(project, name):

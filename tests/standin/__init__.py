@@ -114,8 +114,7 @@ def project(folder, *installs, suites=("suite",), settings='modes = ["eager"]', 
             f'[[cell]]\nname = "cann{each.version}"\ninterpreter = "{each.python}"\ncann = "{each.version}"',
             f'[cann."{each.version}"]\npath = "{each.home}"',
         ]
-    # Without cached bytecode, each fresh worker takes three times as long.
-    usual = {"OPMATRIX_LOCKS": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
+    usual = {"OPMATRIX_LOCKS": str(folder)}
     return Project(folder, "\n".join(lines) + "\n", **usual | variables)
 
 

@@ -84,7 +84,7 @@ def probe(
         arguments = (str(folder / "answer"), cann, list(files), None if ops is None else sorted(ops))
         command = stack.command("opmatrix_cell.inspection.wheel", *arguments)
         limit = 2 * stack.cell.startup_timeout
-        code, output = run_tied(command, _variables(stack.environ, folder, cache), cwd=folder, timeout=limit)
+        code, output = run_tied(command, _variables(stack.environ, folder), cwd=folder, timeout=limit)
         failure = f"its process {describe_exit(code)}: {_last_words(output)}"
         if not (folder / "answer.json").exists():
             return Answer(Wheel(error=failure), None)
@@ -102,10 +102,7 @@ def _last_words(output: str) -> str:
     return thrown[1] if thrown else " ".join(output.partition("Fatal Python error")[0].split())[-400:]
 
 
-def _variables(environ: Mapping[str, str], stubs: Path, cache: Path) -> dict[str, str]:
+def _variables(environ: Mapping[str, str], stubs: Path) -> dict[str, str]:
     variables = {name: value for name, value in without_cann(environ).items() if not _SETTINGS.match(name)}
-    if variables.pop("PYTHONDONTWRITEBYTECODE", None):
-        # Still nothing is written beside any source, and the next import takes a quarter of the time.
-        variables.setdefault("PYTHONPYCACHEPREFIX", str(cache / "bytecode"))
     folders = [str(stubs), variables.get("LD_LIBRARY_PATH", "")]
     return variables | _FIXED | {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
