@@ -55,7 +55,8 @@ class _FirstConftests:
 class _Finder:
     """Notes the files that pytest would collect, under the user's own settings, and imports none."""
 
-    def __init__(self) -> None:
+    def __init__(self, path: str) -> None:
+        self._path = os.path.normpath(Path(path).absolute())
         self.found: dict[str, Any] = {"operators": [], "tests": [], "message": "pytest could not start"}
 
     def pytest_collection_finish(self) -> None:
@@ -64,9 +65,11 @@ class _Finder:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collect_file(self, file_path: Path) -> Any:
         outcome = yield
-        if file_path.match("ops_*.py"):
+        # To find one file, pytest 8 is shown all of its folder.
+        named = file_path.is_relative_to(self._path)
+        if named and file_path.match("ops_*.py"):
             self.found["operators"].append(str(file_path))
-        elif outcome.get_result():
+        elif named and outcome.get_result():
             self.found["tests"].append(str(file_path))
         outcome.force_result([])
 
@@ -77,7 +80,7 @@ class _Finder:
 
 
 def find_files(path: str, settings: Settings) -> dict[str, Any]:
-    finder, conftests = _Finder(), _FirstConftests(settings)
+    finder, conftests = _Finder(path), _FirstConftests(settings)
     user_files.prepare(path, settings)
     _run_pytest([path], settings, [finder, conftests], "--collect-only")
     return {**finder.found, "tests": [path], "message": ""} if conftests.reason_to_skip else finder.found

@@ -116,7 +116,9 @@ def test_upstream_vdot_and_fmod_fail_on_a_wrong_kernel(shared, faulty):
 
 @pytest.mark.parametrize("torch_npu", [None, "2.10.0.post4"])
 def test_without_an_npu_they_are_skipped_with_that_reason(torch_python, torch_npu, tmp_path):
-    project = cpu_project(tmp_path, torch_python("2.10.0", torch_npu), ["tests", "more"])
+    project = cpu_project(tmp_path, torch_python("2.10.0", torch_npu), ["tests", "more", "old/test_named.py"])
+    project.write("old/test_named.py", "def test_a(): pass")
+    project.write("old/test_sibling.py", "def test_not_in_suites(): pass")
     project.write("tests/test_imports.py", "from torch_npu.testing.testcase import TestCase")
     project.write("tests/test_harness.py", "import op_test")
     project.write("tests/nested/conftest.py", "import torch_npu")
@@ -153,6 +155,7 @@ def test_without_an_npu_they_are_skipped_with_that_reason(torch_python, torch_np
     }
     assert {case: result.status for case, result in results.items()} == {
         **dict.fromkeys(skipped, "skipped"),
+        "old/test_named.py::test_a": "pass",
         "tests/beside/test_own.py::test_helper": "pass",
         "tests/test_mixed.py::test_portable": "pass",
         "tests/test_mixed.py::test_other_import": "error",
