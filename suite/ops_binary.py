@@ -158,7 +158,16 @@ binary(
     without=BY_ZERO,
 )
 binary("fmod", np.fmod, y=DIVISOR, accuracy=ROUNDED, scalars="y", without=BY_ZERO + HALF_QUOTIENT)
-binary("remainder", np.remainder, y=DIVISOR, accuracy=ROUNDED, scalars="y", without=BY_ZERO + HALF_QUOTIENT)
+# x - y * floor(x / y) is as good as a rounding of x allows, while the quotient is small.
+binary(
+    "remainder",
+    np.remainder,
+    scale=lambda x, y: np.minimum(np.abs(x), 16 * np.abs(y)),
+    y=DIVISOR,
+    accuracy=ROUNDED,
+    scalars="y",
+    without=BY_ZERO + HALF_QUOTIENT,
+)
 binary(
     "pow",
     power,
