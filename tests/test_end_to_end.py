@@ -98,6 +98,10 @@ def test_a_broken_cell_stops_no_other_and_nox_keeps_our_exit_codes(tmp_path):
     project.run("-s", "qualify", module="nox", code=1)
     assert project.report["verdict"]["state"] == "regressed"
 
+    project.write("matrix.toml", f'baseline = "{project.newest_run.path.name}:a"\n{matrix}')
+    project.run("-s", "qualify", module="nox", code=1)
+    assert project.newest_run.read_info().cells == ["b"]
+
     project.write("matrix.toml", matrix + 'python = "3.99"')
     project.run("-s", "matrix", module="nox", code=3)
     assert [(cell["state"], cell["counts"].get("pass", 0)) for cell in project.report["cells"]] == [

@@ -20,7 +20,7 @@ PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])
 COMMANDS = typer.main.get_command(app).commands
 
 
-def blocks(language):
+def blocks(language, pages=PAGES):
     found = [
         (page, re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)) for page in PAGES
     ]
@@ -87,3 +87,13 @@ def test_the_gitlab_plan_makes_a_job_for_each_cell_and_shard(tmp_path):
     ]
     used = set(re.findall(r"matrix\.(?!toml|md)(\w+)", (EXAMPLES / "github-actions.yml").read_text()))
     assert used <= jobs[0].keys()
+
+
+def test_the_first_operators_of_the_manual_pass(tmp_path):
+    project = Project(tmp_path, 'modes = ["eager", "backward"]\n[[cell]]\ntorch = "2.10.0"')
+    project.write("suite/ops_mine.py", blocks("python", [REPOSITORY / "docs/operators.md"])[0].values[0])
+    project.run("run")
+    assert {(case.partition("/")[0], status) for case, status in project.statuses().items()} == {
+        ("distance", "pass"),
+        ("gram", "pass"),
+    }

@@ -116,6 +116,9 @@ class UserTests:
         phases = {report.when: report for report in self._reports}
         if skipped := next((report for report in phases.values() if report.skipped), None):
             return "skipped", skip_reason(skipped)
+        subtests = [report for report in self._reports if report.when == "call"][:-1]
+        if subtests and all(report.skipped for report in subtests):
+            return "skipped", skip_reason(subtests[0])
         if "call" not in phases:
             return "missing", "a pytest plugin kept the test from running"
         if retried := next((report for report in self._reports if str(report.outcome) == "rerun"), None):

@@ -84,7 +84,7 @@ def test_other_inputs_or_devices_are_counted_and_not_compared(tmp_path):
     comparison, found = changes(
         tmp_path, {CASE: Result("", "pass", inputs="1")}, {CASE: Result("", "fail", inputs="2")}
     )
-    assert (found, comparison.note) == (set(), "1 cases not compared: their inputs differ.")
+    assert (found, comparison.note) == (set(), "1 case not compared: their inputs differ.")
     comparison, found = changes(tmp_path, {CASE: "pass"}, {CASE: "fail"}, device="cuda")
     assert (found, len(comparison.uncompared)) == (set(), 1)
 

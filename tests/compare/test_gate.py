@@ -5,6 +5,7 @@ from render.runs import Cell, store
 
 from helpers import Project
 from opmatrix.cli import main
+from opmatrix.plan.matrix import load_matrix
 from opmatrix.store.folder import encode_results
 from opmatrix.store.manifest import Scope
 from opmatrix_cell.records import Loaded, Planned, Result
@@ -43,9 +44,9 @@ def test_a_clean_run_qualifies_and_a_regression_does_not(project):
 @pytest.mark.parametrize(
     ("made", "why"),
     [
-        ({"new": {ADD: "pass"}}, "have no result"),
-        ({"new": GOOD | {FMOD: "skipped"}}, "have no result"),
-        ({"new": GOOD | {"mul/eager/int8/a": None}}, "1 cases are missing"),
+        ({"new": {ADD: "pass"}}, "has no result for"),
+        ({"new": GOOD | {FMOD: "skipped"}}, "has no result for"),
+        ({"new": GOOD | {"mul/eager/int8/a": None}}, "1 case missing"),
         ({"new": BAD | {"mul/eager/int8/a": None}}, "regression in fmod"),
         ({"scope": Scope(ops=("*",))}, "narrowed by --op"),
         ({"scope": Scope(modes=("eager",))}, "narrowed by --mode"),
@@ -86,6 +87,30 @@ def test_cells_with_local_versions_in_their_names_are_not_one_execution(project)
     assert main(["gate"]) == 0
 
 
+def test_a_cell_that_was_edited_since_its_run_is_not_qualified(project):
+    project.write("matrix.toml", MATRIX)
+    run = stored(project, declaration=load_matrix(project.path / "matrix.toml").cells[1].declaration)
+    assert main(["gate"]) == 0
+    for edited in (
+        MATRIX.replace("2.10.0", "2.9.0"),
+        MATRIX + 'env = { A = "1" }',
+        'modes = ["out"]\n' + MATRIX,
+    ):
+        project.write("matrix.toml", edited)
+        assert (main(["gate"]), "new has been edited" in reasons(project)) == (3, True)
+    assert main(["gate", "--candidate", f"{run}:new"]) == 0
+
+
+def test_the_verdict_names_what_it_could_not_hold_against_the_candidate(project, capsys):
+    stored(project, GOOD | {"typo/eager/int8/a": "unsupported", "added/eager/int8/a": "fail"})
+    assert main(["gate"]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert (
+        "no right answer in the candidate: added, typo; 1 failing case with no baseline result, in added"
+        in said
+    )
+
+
 def test_no_run_is_no_evidence(project):
     assert main(["gate"]) == 3
 
@@ -122,7 +147,8 @@ def test_a_later_narrowed_run_does_not_replace_the_whole_one(project):
     whole = stored(project, BAD)
     stored(project, scope=Scope(ops=("add",)))
     assert main(["gate"]) == 1
-    assert whole in (project.latest / "matrix.md").read_text()
+    summary = (project.latest / "matrix.md").read_text()
+    assert whole in summary and "Narrowed runs since" in summary
 
 
 def test_either_side_may_come_from_an_earlier_run(project):
@@ -183,7 +209,8 @@ def test_a_trace_scopes_the_verdict_and_names_what_is_not_covered(project, capsy
         calls = [{"op": "fmod", "dtypes": dtypes}, {"op": "conv9d", "dtypes": ["float32"]}]
         project.write("model.json", json.dumps({"calls": [call | {"direct": True} for call in calls]}))
         assert main(["gate", "--trace", "model.json"]) == code
-    assert "conv9d; fmod in float16" in " ".join(capsys.readouterr().out.split())
+    said = " ".join(capsys.readouterr().out.split())
+    assert "conv9d; fmod in float16" in said and "outside the trace, in fmod" in said
     project.write("model.json", json.dumps({"calls": [{"op": "conv9d", "dtypes": ["float32"]}]}))
     assert main(["gate", "--trace", "model.json"]) == 3
 

@@ -64,6 +64,9 @@ class TestSub(unittest.TestCase):
         for n in range(3):
             with self.subTest(n=n):
                 self.assertNotEqual(n, 1)
+    def test_skips_all(self):
+        with self.subTest():
+            self.skipTest("none apply")
 def test_last(): pass
 """
 CRASHES = """
@@ -176,6 +179,7 @@ def results(project):
         ("test_teardown", "error", ["OSError: teardown"]),
         ("test_flaky", "flaky", []),
         ("TestSub::test_subtests", "fail", ["1 == 1"]),
+        ("TestSub::test_skips_all", "skipped", ["none apply"]),
         ("test_last", "pass", []),
     ],
 )

@@ -25,6 +25,7 @@ def test_cann_versions_sort_in_release_order_and_keep_their_spelling():
         ("9.1.0", ">=9.0.0, <9.1.0", False),
         ("8.3.RC1", ">=8.3", True),
         ("8.3.RC1", "<8.3", False),
+        ("9.0.0", ">=9", True),
         ("8.3.RC2", "8.3.*", True),
         ("8.3.RC1", "8.3.rc1", True),
         ("9.0.0-beta.1", ">=9.0.0", False),

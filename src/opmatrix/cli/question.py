@@ -57,9 +57,20 @@ def pose(table: Table, asked: Asked, matrix: Matrix | None, reports: Path) -> Qu
             table.columns.insert(0, table.columns.pop())
         return column
 
+    references = {"baseline": asked.baseline or pinned, "candidate": asked.candidate}
+    judged = {
+        "baseline": resolve(references["baseline"], first, "baseline", 0),
+        "candidate": resolve(references["candidate"], last, "candidate", -1),
+    }
+    declared_now = {cell.name: cell.declaration for cell in planned.cells} if planned else {}
+    for role, column in judged.items():
+        then = column.info.declaration
+        # Naming a run asks about the cell as it was then.
+        if then and not split_reference(references[role])[0] and then != declared_now.get(column.name, then):
+            gaps.append(f"{column.name} has been edited in the matrix file since this run. Run it again.")
     return Question(
-        baseline=resolve(asked.baseline or pinned, first, "baseline", 0),
-        candidate=resolve(asked.candidate, last, "candidate", -1),
+        baseline=judged["baseline"],
+        candidate=judged["candidate"],
         device=asked.device,
         trace=TraceScope.load(asked.trace) if asked.trace else None,
         waivers=matrix.config.waiver if matrix else (),

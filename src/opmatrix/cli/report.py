@@ -46,6 +46,9 @@ def judge_stored(config: Path, asked: Asked) -> Exit:
     from_named_run = candidate_run and (baseline_run or not asked.baseline)
     table = load_runs([find_run(reports, candidate_run) if from_named_run else _newest_whole_run(reports)])
     report = build_report(table, pose(table, asked, matrix, reports))
+    later = [run for run in list_runs(reports) if run.read_info().started > table.started]
+    if later and not from_named_run:
+        report.notices.append(f"Narrowed runs since this one, up to {later[-1].path.name}, are not judged.")
     publish(report, reports, gate=True)
     return VERDICT_EXITS[report.verdict.state]
 

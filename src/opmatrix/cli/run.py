@@ -101,10 +101,8 @@ def _run_to_resume(matrix: Matrix, request: Request) -> RunFolder:
     # With no options, it continues whatever was cut short last.
     matching = [run for run in unfinished if request.scope in (Scope(), run.read_info().scope)]
     if not matching:
-        why = (
-            "was started with other options" if unfinished else "does not exist: every run here has finished"
-        )
-        raise InputError(f"Cannot resume: the run to resume {why}. Leave out --resume to start a new one.")
+        why = "the unfinished runs had other options" if unfinished else "every run here has finished"
+        raise InputError(f"Cannot resume: {why}. Leave out --resume to start a new one.")
     return matching[-1]
 
 
@@ -135,10 +133,9 @@ def _sole_writer(run: RunFolder) -> Iterator[None]:
 
 def _is_whole(table: Table, run: RunFolder) -> bool:
     """A shard has done its part even though the other shards are not here."""
-    infos = [run.cell(column.name).read_info() for column in table.columns]
-    return not any(info.cause or info.gaps for info in infos) and not any(
-        "missing" in c.counts for c in table.columns
-    )
+    infos = {name: run.cell(name).read_info() for name in run.read_info().cells}
+    lacks_results = any("missing" in column.counts for column in table.columns if column.name in infos)
+    return not lacks_results and not any(info.cause or info.gaps for info in infos.values())
 
 
 def _mention_unmatched(table: Table, scope: Scope) -> None:
@@ -153,3 +150,5 @@ def _mention_unmatched(table: Table, scope: Scope) -> None:
         for glob in globs:
             if not any(map(matcher([glob]), names)):
                 print(f"opmatrix: {flag} {glob} selected no case.", file=sys.stderr)
+        if not len(cases) and globs:
+            return  # The later options had nothing left to select from.

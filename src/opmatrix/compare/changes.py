@@ -6,6 +6,7 @@ import numpy as np
 
 from opmatrix.compare.model import Change, Comparison, Kind
 from opmatrix.store.table import ABSENT, CODES, NAMES, Cases, Column
+from opmatrix.words import plural
 from opmatrix_cell.records import MODES, RIGHT, WRONG
 
 RESULTS = RIGHT | WRONG | {"unsupported"}
@@ -56,7 +57,7 @@ def compare(cases: Cases, before: Column, after: Column) -> Comparison:
         (left_out, f"they are outside the profile or modes of {after.name}"),
     )
     comparison.note = " ".join(
-        f"{rows.sum():,} cases not compared: {why}." for rows, why in reasons if rows.any()
+        f"{plural(int(rows.sum()), 'case')} not compared: {why}." for rows, why in reasons if rows.any()
     )
 
     moved = np.flatnonzero(comparable & (before.status != after.status))

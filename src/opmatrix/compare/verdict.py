@@ -9,6 +9,7 @@ import numpy as np
 from opmatrix.compare.model import Comparison, Finding, Verdict
 from opmatrix.compare.trace import TraceScope
 from opmatrix.store.table import ABSENT, Cases, Column
+from opmatrix.words import plural
 from opmatrix_cell.records import MODES, RIGHT, TEST_MODE, WRONG
 
 _NEVER_COVERED = ("collectives", "graph mode")
@@ -24,14 +25,16 @@ def judge(cases: Cases, comparison: Comparison, device: str | None, trace: Trace
     if "broken" not in (baseline.state, candidate.state):
         gaps += _pair_gaps(cases, comparison, in_scope)
     if lost := sum(len(finding.changes) for finding in blocking if finding.kind == "lost"):
-        gaps.append(f"{lost:,} cases that worked in {baseline.name} have no result in {candidate.name}.")
+        gaps.append(
+            f"{candidate.name} has no result for {plural(lost, 'case')} that worked in {baseline.name}."
+        )
     return Verdict(
         state="incomplete" if gaps else "regressed" if blocking else "qualified",
         comparison=comparison,
         gaps=list(dict.fromkeys(gaps)),
         blocking=blocking,
         scope=_scope(cases, candidate, trace),
-        not_covered=_not_covered(cases, candidate, trace),
+        not_covered=[*_not_covered(cases, candidate, trace), *_unjudged(cases, comparison, in_scope)],
     )
 
 
@@ -46,13 +49,15 @@ def _cell_gaps(column: Column, device: str | None) -> Iterator[str]:
         return
     yield from (f"{name} is incomplete: {gap}." for gap in info.gaps)
     if missing := column.counts.get("missing"):
-        yield f"{name} is incomplete: {missing:,} cases are missing."
+        told = (result for result in column.details.values() if result.status == "missing")
+        example = next((f", such as {r.case}: {r.message.splitlines()[0]}" for r in told if r.message), ".")
+        yield f"{name} is incomplete: {plural(missing, 'case')} missing{example}"
     if column.scope.narrowing:
         yield f"The run was narrowed by {column.scope.narrowing}. Only a whole run qualifies."
     if info.loaded.stand_in:
         yield f"{name} ran on a stand-in runtime, not on an NPU."
     if device and device != info.device:
-        yield f"{name} ran on {info.device}, not on {device}."
+        yield f"The device of {name} is {info.device}, not {device}."
     elif not device and info.device == "unknown":
         yield f"{name} was imported, so its device is unknown. Accept that with `gate --device unknown`."
     elif not device and (info.has_torch_npu or info.cann) and info.device != "npu":
@@ -126,9 +131,33 @@ def _not_covered(cases: Cases, candidate: Column, trace: TraceScope | None) -> l
     if (info.has_torch_npu or info.cann) and (info.device != "npu" or info.loaded.stand_in):
         missing.insert(0, "CANN and the NPU")
     if files := _uncollected(cases, candidate):
-        missing.append(f"{len(files):,} test files that could not be collected, such as {files[0]}")
+        missing.append(f"test files that could not be collected: {_some(files)}")
     if not candidate.scope.timing:
         missing.append("speed")
     if trace and (uncovered := trace.uncovered(cases, candidate)):
         missing.append(f"of the trace: {'; '.join(uncovered)}")
     return missing
+
+
+def _unjudged(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> Iterator[str]:
+    """What blocks nothing by the rules, and that a reader could still take for sound."""
+    baseline, candidate = comparison.before, comparison.after
+    if "broken" in (baseline.state, candidate.state):
+        return
+
+    def ops(rows: np.ndarray) -> set[str]:
+        return {cases.ops[row] for row in np.flatnonzero(rows).tolist()}
+
+    if never_right := ops(in_scope & ~candidate.has([ABSENT, "missing"])) - ops(candidate.has(RIGHT)):
+        yield f"operators with no right answer in the candidate: {_some(sorted(never_right))}"
+    no_baseline = in_scope & candidate.has(WRONG) & baseline.has([ABSENT, "skipped"])
+    if no_baseline.any():
+        count = plural(int(no_baseline.sum()), "failing case")
+        yield f"{count} with no baseline result, in {_some(sorted(ops(no_baseline)))}"
+    blocking = (change.row for finding in comparison.findings if finding.blocks for change in finding.changes)
+    if set_aside := {cases.ops[row] for row in blocking if not in_scope[row]}:
+        yield f"what regressed or was lost outside the trace, in {_some(sorted(set_aside))}"
+
+
+def _some(names: list[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

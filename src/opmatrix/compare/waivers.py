@@ -87,11 +87,19 @@ def suggest_waivers(
     if findings:
         for case in cases.ids:
             families[_family(case)] += 1
-    targets = [(f"case = {_globs(f, cases, families)}", f.cause) for f in findings[:_MOST_SUGGESTED]]
+    targets = [
+        (f"case = {_globs(f, cases, families)}", _as_reported(f, candidate))
+        for f in findings[:_MOST_SUGGESTED]
+    ]
     targets += [(f"op = {_quote(op)}", "its interface changed") for op in static_ops[:_MOST_SUGGESTED]]
     return "\n\n".join(
         "\n".join(("[[waiver]]", target, *pins, f"reason = {_quote(reason)}")) for target, reason in targets
     )
+
+
+def _as_reported(finding: Finding, candidate: Column) -> str:
+    change = finding.changes[0]
+    return ": ".join(filter(None, (change.after, candidate.message(change.row).partition("\n")[0][:200])))
 
 
 def _family(case: str) -> str:

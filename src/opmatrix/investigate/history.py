@@ -70,11 +70,7 @@ def find_sightings(reports: Path, op: str) -> list[Sighting]:
                 found.append(Sighting(run.path.name, info, results_of(run.cell(name), cases)))
             counted |= executions
     if not found:
-        advice = (
-            suggest(op, sorted(known_ops), "operators")[:300]
-            if known_ops
-            else "Make one with `opmatrix run`."
-        )
+        advice = suggest(op, sorted(known_ops), "operators") if known_ops else "Make one with `opmatrix run`."
         raise InputError(f"No run in {reports} has results for {op!r}. {advice}")
     return found
 

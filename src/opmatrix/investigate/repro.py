@@ -36,7 +36,7 @@ async def _ask_the_cell(case: str, stack: Stack, root: Path) -> Event:
         if not source:
             known = [each for _, group in lister.listing for each in group.cases]
             advice = (
-                suggest(case, known, "cases")[:300] if known else "Take its id from the report or matrix.csv."
+                suggest(case, known, "cases") if known and "/" in case else "Take its id from matrix.csv."
             )
             raise InputError(f"The suites of {stack.cell.name} have no case {case!r}. {advice}")
         process = await workers.blank()

@@ -59,7 +59,7 @@ def _advice(error: ErrorDetails) -> str:
         case "missing":
             return "this key is required. Add it."
         case "too_short" | "string_too_short":
-            return "it is empty. Give it a value, or remove the key."
+            return "it is empty. Give it a value" + ("." if key == "reason" else ", or remove the key.")
         case "string_pattern_mismatch" if "env" in location:
             return "this cannot name a variable. Use letters, digits and underscores."
         case kind if kind.startswith("date"):

@@ -4,11 +4,12 @@ import itertools
 import os
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
+from opmatrix.hashing import digest
 from opmatrix.plan.config import CellEntry, Config, Defaults
 from opmatrix.plan.names import check_cell_name
 from opmatrix.plan.versions import is_url, version_of, wheel_name
@@ -43,6 +44,8 @@ class Cell:
     compile_timeout: float
     startup_timeout: float
     memory_gb: float | None
+    # A hash of what the file says of it, the same on every host. It tells when a stored run is out of date.
+    declaration: str = field(default="", repr=False, compare=False)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -67,6 +70,14 @@ def expand(entry: CellEntry, config: Config, root: Path) -> list[Cell]:
     entry = entry.model_copy(update=inherited)
     own_python = "" if entry.interpreter else f"{sys.version_info.major}.{sys.version_info.minor}"
     axes = {axis: getattr(entry, axis) or [own_python if axis == "python" else ""] for axis in _AXES}
+    as_typed = [
+        entry.suites,
+        entry.modes,
+        entry.packages,
+        config.env | entry.env,
+        entry.interpreter,
+        entry.soc,
+    ]
     cells = []
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
@@ -91,6 +102,7 @@ def expand(entry: CellEntry, config: Config, root: Path) -> list[Cell]:
                 compile_timeout=entry.compile_timeout,
                 startup_timeout=entry.startup_timeout,
                 memory_gb=entry.memory_gb,
+                declaration=digest([chosen | ({} if entry.python else {"python": ""}), *as_typed]),
             )
         )
     return cells

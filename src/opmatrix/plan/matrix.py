@@ -114,7 +114,8 @@ def load_matrix(path: Path) -> Matrix:
     names = [cell.name for cell in cells]
     if config.baseline and ":" not in config.baseline and config.baseline not in names:
         raise InputError(
-            f"{path}: key `baseline`: no cell is named {config.baseline!r}. {suggest(config.baseline, names, 'cells')}"
+            f"{path}: key `baseline`: no cell is named {config.baseline!r}. "
+            f"{suggest(config.baseline, names, 'cells')} For a stored run, write RUN:CELL."
         )
     return Matrix(absolute, config, cells)
 

@@ -35,7 +35,7 @@ def suggest(word: str, choices: Iterable[str], plural: str) -> str:
     known = list(choices)
     if nearest := get_close_matches(word.lower(), known, n=1):
         return f"Did you mean {nearest[0]!r}?"
-    return f"The {plural} are: {', '.join(known)}."
+    return f"The {plural} are: {', '.join(known[:24])}{', ...' if len(known) > 24 else '.'}"
 
 
 def split_reference(reference: str | None) -> tuple[str, str]:

@@ -48,13 +48,13 @@ class CannVersion:
 
 
 def cann_in_range(version: str, allowed: str) -> bool:
-    """A bound of two parts, such as `<9.1`, compares whole minor versions."""
+    """A short bound, such as `<9.1` or `>=9`, compares only the parts that it has."""
     key = CannVersion.parse(version).key
     verdicts = []
     for clause in allowed.split(","):
         sign = next((sign for sign in _OPERATORS if clause.strip().startswith(sign)), "")
         bound = clause.strip().removeprefix(sign).strip().removesuffix(".*")
-        whole_minor = re.fullmatch(r"\d+\.\d+", bound)
+        whole_minor = re.fullmatch(r"\d+(\.\d+)?", bound)
         limit = tuple(map(int, bound.split("."))) if whole_minor else CannVersion.parse(bound).key
         verdicts.append(_OPERATORS[sign or "=="](key[: len(limit)], limit))
     return all(verdicts)

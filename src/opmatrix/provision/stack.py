@@ -100,6 +100,7 @@ def declared_info(cell: Cell) -> CellInfo:
     return CellInfo(
         name=cell.name,
         device=cell.device,
+        declaration=cell.declaration,
         modes=list(cell.modes) if cell.modes else None,
         env=Redactor(os.environ, cell.env).variables(cell.env),
         python=cell.versions["python"],

@@ -7,8 +7,9 @@ from rich.table import Table
 from rich.text import Text
 
 from opmatrix.investigate.history import Sighting, Turn, VersionSet
-from opmatrix.render.summary import counts_text, one_line, plural
+from opmatrix.render.summary import counts_text, one_line
 from opmatrix.store.manifest import CellInfo
+from opmatrix.words import plural
 
 MOST_SIGHTINGS = 30
 

@@ -9,6 +9,7 @@ from typing import Any
 from opmatrix.compare.model import KINDS, Comparison, Finding, Kind, Report
 from opmatrix.store.junit import printable
 from opmatrix.store.table import ABSENT, Column
+from opmatrix.words import plural
 
 # The order in which statuses deserve attention.
 WORST_FIRST = (
@@ -21,10 +22,6 @@ STATIC_TITLE = "Static evidence from the torch_npu wheels"
 def one_line(text: str, limit: int = 300) -> str:
     line = " ".join(printable(text[: limit * 4]).split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def counts_text(counts: Mapping[Any, int]) -> str:

@@ -11,8 +11,9 @@ from rich.text import Text
 
 from opmatrix.compare.model import Report
 from opmatrix.render import summary
-from opmatrix.render.summary import one_line, plural
+from opmatrix.render.summary import one_line
 from opmatrix.store.junit import printable
+from opmatrix.words import plural
 from opmatrix_cell.records import WRONG
 
 MOST_FINDINGS = 10

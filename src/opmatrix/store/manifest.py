@@ -50,6 +50,8 @@ class CellInfo(Struct, kw_only=True):
     cann: str = ""
     # cpu, cuda or npu; `unknown` for an imported cell.
     device: str = "unknown"
+    # `Cell.declaration` when it ran.
+    declaration: str = ""
     # In a merged run, the scope of the run that this cell came from.
     scope: Scope | None = None
     # The modes that matrix.toml asks for, where it leaves some out.
