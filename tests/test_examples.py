@@ -22,7 +22,7 @@ COMMANDS = typer.main.get_command(app).commands
 
 def blocks(language, pages=PAGES):
     found = [
-        (page, re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)) for page in PAGES
+        (page, re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)) for page in pages
     ]
     return [
         pytest.param(text, id=f"{page.name}-{n}") for page, texts in found for n, text in enumerate(texts)
