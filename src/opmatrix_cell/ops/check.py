@@ -62,10 +62,12 @@ def run_trial(result: Result, trial: Trial, mode: Mode, device: Device) -> None:
     except Exception as error:
         _blame_transfer(result, "could not place the inputs", error, device)
         return
+    seen = Observation()
     try:
         with device.observe() as seen:
             outputs, kernels = mode.call(trial, [entry.tensor for entry in placed])
     except Exception as error:
+        result.kernels = seen.kernels
         result.status, message = device.diagnose(error)
         if isinstance(error, AttributeError) and str(error).startswith("module 'torch"):
             result.status = "unsupported"
