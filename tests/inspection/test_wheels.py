@@ -1,6 +1,7 @@
 """The real torch_npu wheels of the shipped matrix."""
 
 import shutil
+import time
 
 import pytest
 from cann.layout import write_cann
@@ -100,7 +101,22 @@ def test_a_second_inspection_starts_no_process(inspected):
     made.write("matrix.toml", "startup_timeout = 0.001\n" + TOP + OLD + NEW)
     made.run("inspect")
     assert made.report["inspection"] == report["inspection"]
-    assert not list((CACHE / "inspection").glob("*/*.so"))
+
+
+def test_no_stub_outlives_its_inspection(inspected):
+    began = (inspected[0].path / "suite" / "ops_own.py").stat().st_mtime
+    # The cache is shared with the tests that run beside this one. Their stubs go in time; leaked ones would stay.
+    deadline, stubs = time.monotonic() + 600, list((CACHE / "inspection").glob("*/*.so"))
+
+    def is_left(stub):
+        try:
+            return stub.stat().st_mtime >= began
+        except FileNotFoundError:
+            return False
+
+    while stubs := list(filter(is_left, stubs)):
+        assert time.monotonic() < deadline, stubs
+        time.sleep(0.5)
 
 
 def test_a_cann_on_disk_is_checked_for_what_it_exports(inspected, tmp_path, torch_python):
