@@ -85,6 +85,8 @@ def _our_choices(cell: Cell) -> list[str]:
     needs_numpy_1 = cell.torch_npu or cell.cann or version_of(cell.torch) < Version("2.3")
     if needs_numpy_1 and Version(cell.python).release[:2] <= (3, 12):
         choices.append("numpy<2")
+    if version_of(cell.torch) < Version("2.3"):
+        choices.append("setuptools<70")  # Its inductor imports pkg_resources.packaging.
     return list(dict.fromkeys([*choices, *(CANN_PACKAGES if cell.device == "npu" else ())]))
 
 
