@@ -104,9 +104,9 @@ def test_the_smoke_file_names_nobody(monkeypatch):
     monkeypatch.setenv("HOME", "/home/ada")
     monkeypatch.setenv("LOGNAME", "ada")
     monkeypatch.setattr(platform, "node", lambda: "npu-7.lab.example")
-    text = "/work/x/a /home/ada/b ada@npu-7 10.1.2.3 https://u:p@wheels.example/a hunter22 7.7.0.1.220 adapt"
+    text = "/srv/lab/a /home/ada/b ada@npu-7 10.1.2.3 https://u:p@wheels.example/a hunter22 7.7.0.1.220 adapt"
     expected = "<project>/a ~/b <user>@<host> <address> <address> *** 7.7.0.1.220 adapt"
-    assert anonymous(text, Path("/work/x"), {"MY_TOKEN": "hunter22"}) == expected
+    assert anonymous(text, Path("/srv/lab"), {"MY_TOKEN": "hunter22"}) == expected
 
 
 def test_smoke_runs_the_real_torch_npu_and_does_not_take_a_stand_in_for_an_npu(tmp_path, torch_python):
