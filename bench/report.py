@@ -17,12 +17,11 @@ from measure import Cost, measure
 from playwright.sync_api import Browser, sync_playwright
 
 from opmatrix.compare.report import build_report
-from opmatrix.importing import import_junit
+from opmatrix.importing.run import import_junit
 from opmatrix.render.outputs import write_outputs
-from opmatrix.store.folder import RunFolder, encode_results, list_runs
-from opmatrix.store.junit import write_cell_junit
+from opmatrix.store.folder import RunFolder, encode_results, find_run
+from opmatrix.store.load import finish_run
 from opmatrix.store.manifest import CellInfo, Scope
-from opmatrix.store.merge import load_runs
 from opmatrix_cell.records import Planned, Result
 
 FAILING = 0.02
@@ -186,18 +185,16 @@ def _testcase(result: Result) -> str:
 
 def from_run(_: argparse.Namespace) -> None:
     """All that `opmatrix run` does after the last case: the cells' JUnit files, then the outputs."""
-    table = load_runs(list_runs(Path("reports")))
-    for column in table.columns:
-        write_cell_junit(table.cases, column)
+    table = finish_run(find_run(Path("reports"), "latest"))
     Path("from-run").mkdir()
     write_outputs(build_report(table), Path("from-run"), trend=[], gate=True)
 
 
 def from_xml(_: argparse.Namespace) -> None:
     """All that `opmatrix import` does."""
-    run = import_junit([(path.stem, path) for path in sorted(Path("xml").iterdir())], Path("imported"))
+    table = import_junit([(path.stem, path) for path in sorted(Path("xml").iterdir())], Path("imported"))
     Path("from-xml").mkdir()
-    write_outputs(build_report(load_runs([run])), Path("from-xml"), trend=[], gate=True)
+    write_outputs(build_report(table), Path("from-xml"), trend=[], gate=True)
 
 
 STEPS = {"generate": generate, "from-run": from_run, "from-xml": from_xml}

@@ -13,7 +13,7 @@ from opmatrix_cell.checks import SETTINGS, CaseGroup
 from opmatrix_cell.devices import Device
 from opmatrix_cell.npu import user_files
 from opmatrix_cell.ops import collect as operator_files
-from opmatrix_cell.records import TEST_MODE, Planned, Result, Settings, operator_of_test
+from opmatrix_cell.records import OPERATOR_FILES, TEST_MODE, Planned, Result, Settings, operator_of_test
 from opmatrix_cell.user_tests import UserTests, cause_of, seed_generators, skip_reason
 
 # addopts is cleared because -x, -n or --junitxml would take over what the supervisor does.
@@ -67,7 +67,7 @@ class _Finder:
         outcome = yield
         # To find one file, pytest 8 is shown all of its folder.
         named = file_path.is_relative_to(self._path)
-        if named and file_path.match("ops_*.py"):
+        if named and file_path.match(OPERATOR_FILES):
             self.found["operators"].append(str(file_path))
         elif named and outcome.get_result():
             self.found["tests"].append(str(file_path))

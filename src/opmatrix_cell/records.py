@@ -12,6 +12,7 @@ Status = Literal[
 STATUSES: tuple[Status, ...] = get_args(Status)
 RIGHT: frozenset[Status] = frozenset({"pass", "fallback"})
 WRONG: frozenset[Status] = frozenset({"fail", "flaky", "error", "crash", "timeout"})
+RESULTS: frozenset[Status] = RIGHT | WRONG | {"unsupported"}
 # After any other result, the worker checks its device at once.
 UNEVENTFUL: frozenset[Status] = RIGHT | {"skipped"}
 
@@ -19,6 +20,7 @@ Mode = Literal["eager", "out", "inplace", "backward", "compile", "format", "atb"
 MODES: tuple[Mode, ...] = get_args(Mode)
 # The mode column of a user's own pytest test or an imported one.
 TEST_MODE = "test"
+OPERATOR_FILES = "ops_*.py"
 
 
 @dataclass

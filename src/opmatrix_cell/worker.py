@@ -47,7 +47,7 @@ class Worker:
                 os._exit(1)
 
     def do_hello(self) -> None:
-        self.channel.send("done", modes=self.device.modes, devices=self.device.count())
+        self.channel.send("done", devices=self.device.count())
 
     def do_fork(self) -> None:
         socket, _lifeline, log = self._descriptors

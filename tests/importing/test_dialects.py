@@ -8,9 +8,8 @@ import pytest
 from render.runs import Cell, outputs_of, report_of
 
 from opmatrix.compare.report import build_report
-from opmatrix.importing import import_junit
+from opmatrix.importing.run import import_junit
 from opmatrix.store.junit import OUTCOMES
-from opmatrix.store.merge import load_runs
 from opmatrix_cell.records import STATUSES
 
 
@@ -20,7 +19,7 @@ def load(tmp_path):
         paths = [tmp_path / f"{index}.xml" for index in range(len(documents))]
         for path, document in zip(paths, documents, strict=True):
             path.write_bytes(document.encode(encoding))
-        return load_runs([import_junit([("cell", path) for path in paths], tmp_path / "reports")])
+        return import_junit([("cell", path) for path in paths], tmp_path / "reports")
 
     return load
 
@@ -45,7 +44,7 @@ def test_the_public_samples(shared, tmp_path):
         "pytest-rerunfailures.xml": {"pass": 1, "flaky": 1, "fail": 1},
         "surefire-flaky.xml": {"flaky": 1},
     }
-    table = load_runs([import_junit([(name, folder / name) for name in expected], tmp_path)])
+    table = import_junit([(name, folder / name) for name in expected], tmp_path)
     assert len(table.columns) == len(list(folder.glob("*.xml")))
     for column in table.columns:
         assert column.state == "complete"
@@ -142,7 +141,7 @@ def test_a_real_interrupted_pytest_is_incomplete(tmp_path):
     (tmp_path / "test_fmod.py").write_text("def test_a(): pass\ndef test_b(): raise KeyboardInterrupt\n")
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "--junitxml=out.xml"]
     subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
-    table = load_runs([import_junit([("cell", tmp_path / "out.xml")], tmp_path / "reports")])
+    table = import_junit([("cell", tmp_path / "out.xml")], tmp_path / "reports")
     assert statuses(table) == {"test_fmod::test_a": "pass"}
     assert table.cases.ops == ["fmod"]
     assert table.columns[0].state == "incomplete"
@@ -174,7 +173,7 @@ def test_one_file_twice_is_one_execution(tmp_path):
     for name in ("a.xml", "b.xml"):
         (tmp_path / name).write_text(suite(case()))
     sources = [("old", tmp_path / "a.xml"), ("new", tmp_path / "b.xml"), ("new", tmp_path / "a.xml")]
-    report = build_report(load_runs([import_junit(sources, tmp_path / "reports")]))
+    report = build_report(import_junit(sources, tmp_path / "reports"))
     assert any("one execution" in gap for gap in report.verdict.gaps)
     assert [(c.info.device, c.counts, c.details) for c in report.table.columns] == [
         ("unknown", {"pass": 1}, {})

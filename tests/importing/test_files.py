@@ -1,10 +1,9 @@
 import pytest
 
 from opmatrix.errors import InputError
-from opmatrix.importing import import_junit
 from opmatrix.importing.parse import LARGEST_FILE, LARGEST_TAG, LONGEST_NAME
-from opmatrix.store.junit import cell_junit
-from opmatrix.store.merge import load_runs
+from opmatrix.importing.run import import_junit
+from opmatrix.store.folder import find_run
 
 GOOD = b'<testsuite name="s"><testcase classname="c" name="t"/></testsuite>'
 REFUSED = {
@@ -67,9 +66,9 @@ def test_folders_patterns_and_repeated_names(tmp_path):
         ("twice", folder / "TEST-a.xml"),
         ("twice", folder / "deep"),
     ]
-    run = import_junit(sources, tmp_path / "reports")
+    table = import_junit(sources, tmp_path / "reports")
+    run = find_run(tmp_path / "reports", "latest")
     assert run.read_info().finished
-    table = load_runs([run])
-    assert run.cell("twice").junit.read_bytes() == cell_junit(table.cases, table.columns[2])
+    assert run.cell("twice").junit.read_text().count("<testcase ") == 2
     counts = {column.name: column.counts["pass"] for column in table.columns}
     assert counts == {"folder": 2, "pattern": 1, "twice": 2}

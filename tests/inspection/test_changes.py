@@ -12,7 +12,7 @@ from opmatrix.compare.trace import TraceScope
 from opmatrix.inspection.changes import compare_facts, mismatch
 from opmatrix.inspection.facts import FILE, Argument, CannCheck, Facts, Launch, Schema, Shortfall, Wheel
 from opmatrix.plan.config import Waiver
-from opmatrix.store.merge import load_runs
+from opmatrix.store.load import load_run
 from opmatrix_cell.records import Loaded
 
 
@@ -118,7 +118,7 @@ def report_of(folder, *all_facts, info=None, **question):
     run = store(folder, [Cell(f"c{n}", results, info) for n in range(len(all_facts))], junit=False)
     for number, each in enumerate(all_facts):
         (run.cell(f"c{number}").path / FILE).write_bytes(msgspec.json.encode(each))
-    return build_report(load_runs([run]), Question(device=info.get("device", "cpu"), **question))
+    return build_report(load_run(run), Question(device=info.get("device", "cpu"), **question))
 
 
 def test_only_the_suites_or_the_traces_operators_block(tmp_path):

@@ -3,7 +3,7 @@ from render.runs import Cell, store
 
 from helpers import Project
 from opmatrix.cli import main
-from opmatrix.investigate.prune import cache_in_use
+from opmatrix.provision.cache import cache_in_use
 from opmatrix.store.manifest import Scope
 from opmatrix_cell.records import Result
 

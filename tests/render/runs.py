@@ -7,9 +7,8 @@ from pathlib import Path
 from opmatrix.compare.report import Question, build_report
 from opmatrix.render.outputs import write_outputs
 from opmatrix.store.folder import RunFolder, encode_results
-from opmatrix.store.junit import write_cell_junit
+from opmatrix.store.load import finish_run, load_run
 from opmatrix.store.manifest import CellInfo, Scope
-from opmatrix.store.merge import load_runs
 from opmatrix_cell.records import TEST_MODE, Planned, Result
 
 HOSTILE = [
@@ -41,15 +40,14 @@ def store(reports, cells, scope=None, junit=True):
         folder.write_case_list(_planned(case) for case in cell.results)
         folder.append(encode_results(_result(case, r) for case, r in cell.results.items() if r))
     if junit:
-        table = load_runs([run])
-        for column in table.columns:
-            write_cell_junit(table.cases, column)
-    run.finish()
+        finish_run(run)
+    else:
+        run.finish()
     return run
 
 
 def report_of(reports, cells, **question):
-    return build_report(load_runs([store(reports, cells)]), Question(**question))
+    return build_report(load_run(store(reports, cells)), Question(**question))
 
 
 def outputs_of(tmp_path, report, trend=(), gate=True):

@@ -11,10 +11,11 @@ from render.runs import HOSTILE, Cell, hostile_cells, inspection, outputs_of, re
 from opmatrix.compare.report import build_report
 from opmatrix.plan.config import Waiver
 from opmatrix.render.markdown import render_markdown
-from opmatrix.render.summary import one_line
-from opmatrix.store.folder import encode_results
+from opmatrix.store.folder import encode_results, find_run
+from opmatrix.store.load import load_run
 from opmatrix.store.manifest import Scope
-from opmatrix.store.merge import load_runs
+from opmatrix.store.merge import merge_runs
+from opmatrix.words import one_line
 from opmatrix_cell.records import STATUSES, Result
 
 ADD, FMOD, POW = (f"{op}/eager/int64/edges" for op in ("add", "fmod", "pow"))
@@ -99,9 +100,23 @@ def test_the_merge_follows_the_journal_where_a_cell_file_is_unfit(tmp_path, faul
     if fault == "truncated":
         folder.junit.write_bytes(folder.junit.read_bytes()[:-30])
     before = {path: path.read_bytes() for path in folder.path.iterdir()}
-    outputs = outputs_of(tmp_path, build_report(load_runs([run])))
+    outputs = outputs_of(tmp_path, build_report(load_run(run)))
     assert junit_outcomes(outputs / "junit.xml") == {"cell": {ADD: "Failure"}}
     assert before == {path: path.read_bytes() for path in folder.path.iterdir()}
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_large_cell_is_merged_whole_across_slices(tmp_path, damaged):
+    wrong = Result("", "fail", "<testcase \n" * 50)
+    results = {f"t::{number}&": wrong if number % 3 else "pass" for number in range(6000)}
+    run = store(tmp_path, [Cell("first", results), Cell("second", results)])
+    file = run.cell("first").junit
+    assert file.stat().st_size > 2 << 20
+    if damaged:
+        file.write_bytes(file.read_bytes().replace(b'"t::5990&amp;"', b'"t::5990&"'))
+    expected = {case: "" if result == "pass" else "Failure" for case, result in results.items()}
+    merged = outputs_of(tmp_path, build_report(load_run(run))) / "junit.xml"
+    assert junit_outcomes(merged) == {"first": expected, "second": expected}
 
 
 def test_shards_merge_into_one_suite_and_a_missing_one_shows(tmp_path):
@@ -109,9 +124,12 @@ def test_shards_merge_into_one_suite_and_a_missing_one_shows(tmp_path):
         store(tmp_path, [Cell("cell", results)], Scope(shard=(number, 2)))
         for number, results in enumerate([{ADD: "pass"}, {POW: "fail"}], 1)
     ]
-    both, one = (outputs_of(tmp_path, build_report(load_runs(runs))) for runs in (shards, shards[:1]))
+    both, one = (
+        outputs_of(tmp_path, build_report(merge_runs(runs, tmp_path, []))) for runs in (shards, shards[:1])
+    )
     assert junit_outcomes(both / "junit.xml") == {"cell": {ADD: "", POW: "Failure"}}
     assert junit_outcomes(one / "junit.xml") == {"cell": {ADD: "", "the cell is complete": "Error"}}
+    assert ADD in find_run(tmp_path, "latest").cell("cell").junit.read_text()
 
 
 def test_a_broken_cell_is_green_nowhere(tmp_path):
@@ -129,8 +147,9 @@ def test_gate_xml_holds_only_what_blocks(tmp_path):
     assert gate(report_of(tmp_path, [OLD, NEW])) == {"pow: fail: because fail": "Failure"}
     waived = report_of(tmp_path, [OLD, NEW], waivers=[Waiver(op="pow", reason="known")])
     assert gate(waived) == {"the candidate qualifies": ""}
-    waived.verdict.state = "incomplete"
-    assert gate(waived) == {"the candidate qualifies": "Error"}
+    waived.verdict.gaps = ["a shard is missing"]
+    assert gate(waived) == {"a shard is missing": "Error"}
+    waived.verdict.gaps = []
     waived.verdict.static_breaks = ["pow lost its kernel"] * 2
     assert list(gate(waived).values()) == ["Failure"] * 2
 
@@ -206,7 +225,7 @@ def test_markdown_fits_a_github_comment_and_leads_with_the_findings(tmp_path):
         Cell(f"cell{n}" + "x" * 90, dict.fromkeys(cases, Result("", status, long)), {"gaps": [long] * 3})
         for n, status in enumerate(["pass", "fail"] * 15)
     ]
-    report = build_report(load_runs([store(tmp_path, cells, junit=False)]))
+    report = build_report(load_run(store(tmp_path, cells, junit=False)))
     report.notices = report.verdict.waiver_notes = [long] * 100
     report.inspection = inspection("a", "b", text=long)
     markdown = render_markdown(report)

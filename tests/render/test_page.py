@@ -13,7 +13,7 @@ from render.runs import HOSTILE, Cell, hostile_cells, inspection, outputs_of, re
 from opmatrix.compare.changes import compare
 from opmatrix.render import payload
 from opmatrix.store.index import RunSummary
-from opmatrix.store.junit import printable
+from opmatrix.words import printable
 from opmatrix_cell.records import STATUSES, Attempt, Result
 
 OPS = ("add", "fmod", "pow")

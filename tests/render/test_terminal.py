@@ -3,9 +3,10 @@ import re
 import tomllib
 from pathlib import Path
 
-from render.runs import HOSTILE, Cell, hostile_cells, inspection, report_of
+from render.runs import HOSTILE, Cell, hostile_cells, inspection, report_of, store
 from rich.console import Console
 
+from helpers import Project
 from opmatrix.render.terminal import print_summary
 
 NAMES = [
@@ -49,10 +50,17 @@ def test_a_fix_does_not_cancel_a_regression_in_the_table(tmp_path):
 
 
 def test_an_ascii_terminal_gets_escapes(tmp_path):
-    file = io.TextIOWrapper(io.BytesIO(), "ascii")
-    report = report_of(tmp_path, [Cell("old", {"t::é": "pass"}), Cell("new", {"t::é": "fail"})])
-    print_summary(report, Console(file=file), Path("index.html"), gate=True)
-    assert b"t::\\xe9" in file.buffer.getvalue()
+    store(tmp_path / "reports", [Cell("old", {"t::é": "pass"}), Cell("new", {"t::é": "fail"})])
+    assert "t::\\xe9" in Project(tmp_path, PYTHONIOENCODING="ascii").run("report")
+
+
+def test_the_gate_lists_only_the_static_changes_that_bear_on_it(tmp_path):
+    report = report_of(tmp_path, [Cell("old", {ADD: "pass"}), Cell("new", {ADD: "pass"})])
+    report.inspection = inspection("old", "new")
+    assert "npu::rotary" not in printed(report, gate=True)
+    assert "1 more breaking change" in printed(report, gate=True)
+    report.inspection["changes"][0]["blocks"] = True
+    assert "(blocks): npu::rotary" in printed(report, gate=True)
 
 
 def test_twenty_cells_and_hundreds_of_findings_stay_short(tmp_path):

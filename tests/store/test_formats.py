@@ -9,7 +9,7 @@ import pytest
 from helpers import Project
 from opmatrix.cli import main
 from opmatrix.store.folder import RunFolder
-from opmatrix.store.merge import load_runs
+from opmatrix.store.load import load_run
 
 SAMPLE = Path(__file__).parent / "format-1"
 
@@ -41,7 +41,7 @@ def test_format_1_gives_the_report_that_it_gave_then(project):
 
 
 def test_format_1_keeps_its_details():
-    table = load_runs([RunFolder(SAMPLE)])
+    table = load_run(RunFolder(SAMPLE))
     old, new = table.columns[0], table.columns[-1]
     crash = old.details[table.cases.rows["fmod/eager/int64/min+minus-one"]]
     assert ([attempt.status for attempt in crash.attempts], "SIGFPE" in crash.message) == (

@@ -1,11 +1,14 @@
 """The command line. Commands import their stages when called, so that `--help` stays quick."""
 
 import io
+import os
 import sys
 import traceback
 from collections.abc import Sequence
 
 from opmatrix.errors import Exit, OpmatrixError
+from opmatrix.redact import Redactor
+from opmatrix.words import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,9 +36,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _complain(message: str) -> None:
-    import os
-
-    from opmatrix.redact import Redactor
-
-    printable = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
-    print(f"opmatrix: {Redactor(os.environ).text(printable)}", file=sys.stderr)
+    print(f"opmatrix: {printable(Redactor(os.environ).text(message))}", file=sys.stderr)

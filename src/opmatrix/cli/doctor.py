@@ -16,13 +16,12 @@ from opmatrix.doctor.host import check_host
 from opmatrix.doctor.remarks import Remark, exit_code
 from opmatrix.doctor.smoke import anonymous, smoke_test
 from opmatrix.errors import Exit, InputError
-from opmatrix.investigate.prune import cache_in_use
 from opmatrix.plan.cells import Cell
 from opmatrix.plan.matrix import Matrix
 from opmatrix.plan.pairings import source_of_pairings
 from opmatrix.redact import Redactor
-from opmatrix.render.summary import one_line
 from opmatrix.store.folder import write_atomically
+from opmatrix.words import one_line
 
 _STYLES = {"ok": "green", "note": "yellow", "error": "red"}
 
@@ -78,6 +77,6 @@ def _first_for_npu(cells: list[Cell]) -> list[Cell]:
 
 def _smoke(sheet: _Sheet, matrix: Matrix, cells: list[Cell]) -> None:
     for cell in cells:
-        with cache_in_use(matrix.cache), show_progress() as progress:
+        with show_progress() as progress:
             remarks = smoke_test(cell, matrix, progress)
         sheet.add(f"Smoke test of {cell.name}", remarks)

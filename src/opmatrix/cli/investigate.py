@@ -16,23 +16,24 @@ from opmatrix.errors import Exit, InputError
 from opmatrix.investigate import history
 from opmatrix.investigate.bisect import Bisection
 from opmatrix.investigate.cases import newest_outcomes
-from opmatrix.investigate.prune import cache_in_use, prunable, remove
+from opmatrix.investigate.prune import prunable, remove
 from opmatrix.investigate.repro import repro_script
 from opmatrix.plan.cells import Cell
-from opmatrix.plan.matrix import Matrix, cache_beside, load_matrix
+from opmatrix.plan.matrix import Matrix, cache_beside, load_matrix, reports_beside
 from opmatrix.plan.names import split_reference
 from opmatrix.processes import describe_exit
+from opmatrix.provision.cache import cache_in_use
 from opmatrix.provision.stack import Stack, provision
 from opmatrix.redact import Redactor
 from opmatrix.render.history import print_history
-from opmatrix.render.summary import one_line
 from opmatrix.store.folder import find_run
 from opmatrix.store.manifest import Scope
+from opmatrix.words import one_line
 from opmatrix_cell.records import RIGHT
 
 
 def show_history(config: Path, op: str) -> None:
-    sightings = history.find_sightings(config.absolute().parent / "reports", op)
+    sightings = history.find_sightings(reports_beside(config), op)
     versions = history.by_version(sightings)
     print_history(op, sightings, versions, history.turns(versions), Console())
 
@@ -51,8 +52,7 @@ def bisect_case(config: Path, case: str, good: str | None, bad: str | None, devi
     first, last = regressions[0] if regressions else (names[0], names[-1])
     ends = _one_cell(matrix, good or first, device), _one_cell(matrix, bad or last, device)
     bisection = Bisection(matrix, case, _say)
-    with cache_in_use(matrix.cache):
-        boundary = bisection.search(*ends)
+    boundary = bisection.search(*ends)
     if bisection.on_stand_in:
         print("CANN was not exercised: a stand-in runtime, not an NPU, served the search.")
     elif ends[0].device != "npu" and any(cell.torch_npu or cell.cann for cell in ends):

@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,7 +12,7 @@ from opmatrix.compare.model import Report
 from opmatrix.errors import Exit
 from opmatrix.render.outputs import write_outputs
 from opmatrix.render.terminal import print_summary
-from opmatrix.store.index import trend
+from opmatrix.store.index import RunSummary, trend
 
 VERDICT_EXITS = {"qualified": Exit.DONE, "regressed": Exit.REGRESSED, "incomplete": Exit.INCOMPLETE}
 
@@ -26,12 +27,18 @@ def withdraw_latest(reports: Path, replacement: Path | None = None) -> None:
             replacement.rename(reports / "latest")
 
 
-def publish(report: Report, reports: Path, *, gate: bool) -> None:
+def write_latest(report: Report, reports: Path, runs: Sequence[RunSummary], *, gate: bool) -> Path:
+    """Returns the page."""
     draft = reports / f".draft-{secrets.token_hex(4)}"
     draft.mkdir(parents=True)
     try:
-        write_outputs(report, draft, trend=trend(reports, report.table), gate=gate)
+        write_outputs(report, draft, trend=runs, gate=gate)
         withdraw_latest(reports, draft)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    print_summary(report, Console(), reports / "latest" / "index.html", gate=gate)
+    return reports / "latest" / "index.html"
+
+
+def publish(report: Report, reports: Path, *, gate: bool) -> None:
+    page = write_latest(report, reports, trend(reports, report.table), gate=gate)
+    print_summary(report, Console(), page, gate=gate)

@@ -9,7 +9,7 @@ from opmatrix.errors import InputError
 from opmatrix.plan.matrix import Matrix
 from opmatrix.plan.names import split_reference, suggest
 from opmatrix.store.folder import find_run
-from opmatrix.store.merge import add_cell
+from opmatrix.store.load import add_cell
 from opmatrix.store.table import Column, Table
 
 

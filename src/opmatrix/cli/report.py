@@ -6,29 +6,29 @@ from opmatrix.cli.publish import VERDICT_EXITS, publish
 from opmatrix.cli.question import Asked, pose
 from opmatrix.compare.report import build_report
 from opmatrix.errors import EvidenceError, Exit, InputError
-from opmatrix.plan.matrix import Matrix, load_matrix
+from opmatrix.plan.matrix import Matrix, load_matrix, reports_beside
 from opmatrix.plan.names import split_reference
 from opmatrix.store.folder import RunFolder, find_run, list_runs
-from opmatrix.store.merge import load_runs, merge_runs
+from opmatrix.store.load import load_run
+from opmatrix.store.merge import merge_runs
 
 
 def surroundings(config: Path) -> tuple[Matrix | None, Path]:
     """The matrix and the reports folder. Stored runs need no matrix file, unless one was named."""
     optional = config == Path("matrix.toml") and not config.exists()
-    return None if optional else load_matrix(config), config.absolute().parent / "reports"
+    return None if optional else load_matrix(config), reports_beside(config)
 
 
 def rebuild_reports(config: Path, names: list[str]) -> None:
     matrix, reports = surroundings(config)
     runs = list({run.read_info().id: run for run in (find_run(reports, name) for name in names)}.values())
     order = [cell.name for cell in matrix.cells] if matrix else []
-    run = runs[0] if len(runs) == 1 else merge_runs(runs, reports, order)
-    table = load_runs([run])
+    table = load_run(runs[0]) if len(runs) == 1 else merge_runs(runs, reports, order)
     publish(build_report(table, pose(table, Asked(), matrix, reports)), reports, gate=False)
 
 
 def import_results(config: Path, arguments: list[str]) -> None:
-    from opmatrix.importing import import_junit
+    from opmatrix.importing.run import import_junit
 
     sources = []
     for argument in arguments:
@@ -36,15 +36,15 @@ def import_results(config: Path, arguments: list[str]) -> None:
         if not name or not path:
             raise InputError(f"{argument!r} is not NAME=PATH. Write it as cann9.0=results.xml.")
         sources.append((name, Path(path).expanduser()))
-    reports = config.absolute().parent / "reports"
-    publish(build_report(load_runs([import_junit(sources, reports)])), reports, gate=False)
+    reports = reports_beside(config)
+    publish(build_report(import_junit(sources, reports)), reports, gate=False)
 
 
 def judge_stored(config: Path, asked: Asked) -> Exit:
     matrix, reports = surroundings(config)
     (baseline_run, _), (candidate_run, _) = split_reference(asked.baseline), split_reference(asked.candidate)
     from_named_run = candidate_run and (baseline_run or not asked.baseline)
-    table = load_runs([find_run(reports, candidate_run) if from_named_run else _newest_whole_run(reports)])
+    table = load_run(find_run(reports, candidate_run) if from_named_run else _newest_whole_run(reports))
     report = build_report(table, pose(table, asked, matrix, reports))
     later = [run for run in list_runs(reports) if run.read_info().started > table.started]
     if later and not from_named_run:

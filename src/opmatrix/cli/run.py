@@ -16,16 +16,14 @@ from opmatrix.cli.request import Request, chosen_cells, overridden
 from opmatrix.compare.report import build_report
 from opmatrix.compare.trace import TraceScope
 from opmatrix.errors import EvidenceError, Exit, InputError
-from opmatrix.execute.run import Execution, unstarted_info
-from opmatrix.investigate.prune import cache_in_use
+from opmatrix.execute.run import Execution, new_run
 from opmatrix.plan.cells import Cell
 from opmatrix.plan.matrix import Matrix, load_matrix
 from opmatrix.plan.names import matcher, split_reference
 from opmatrix.store.folder import RunFolder, list_runs
-from opmatrix.store.junit import write_cell_junit
+from opmatrix.store.load import finish_run, load_run
 from opmatrix.store.manifest import Scope
-from opmatrix.store.merge import load_runs
-from opmatrix.store.table import Table
+from opmatrix.store.table import Column, Table
 
 
 def run_matrix(config: Path, request: Request, asked: Asked) -> Exit:
@@ -38,15 +36,15 @@ def run_matrix(config: Path, request: Request, asked: Asked) -> Exit:
         matrix = replace(matrix, config=matrix.config.model_copy(update={"baseline": None}))
     _check_before_installing(matrix, cells, scope, asked)
     if request.ray:
-        run, stopped_by = run_on_ray(matrix, cells, request), ""
-        table = load_runs([run])
+        table, stopped_by = run_on_ray(matrix, cells, request), ""
     else:
         matrix.check_paths(cells)
-        run = earlier or RunFolder.create(matrix.reports, [unstarted_info(cell) for cell in cells], scope)
+        run = earlier or new_run(matrix.reports, cells, scope)
         with _sole_writer(run):
             withdraw_latest(matrix.reports)
             table, stopped_by = _execute(matrix, cells, run, request)
     _mention_unmatched(table, scope)
+    is_whole = all(map(_did_its_part, table.columns))
     report = build_report(table, pose(table, asked, matrix, matrix.reports))
     if stopped_by:
         with suppress(OSError):  # The disk may be what stopped it.
@@ -55,7 +53,7 @@ def run_matrix(config: Path, request: Request, asked: Asked) -> Exit:
             f"The run was stopped ({stopped_by}). Its results are kept: `opmatrix run --resume` does the rest."
         )
     publish(report, matrix.reports, gate=request.gate)
-    if not _is_whole(table, run):
+    if not is_whole:
         return Exit.INCOMPLETE
     return VERDICT_EXITS[report.verdict.state] if request.gate else Exit.DONE
 
@@ -65,23 +63,16 @@ def run_for_cluster(config: Path, request: Request, reports: Path) -> Exit:
     matrix = load_matrix(config)
     cells = chosen_cells(matrix, request)
     matrix.check_paths(cells)
-    _execute(
-        matrix, cells, RunFolder.create(reports, [unstarted_info(c) for c in cells], request.scope), request
-    )
+    _execute(matrix, cells, new_run(reports, cells, request.scope), request)
     return Exit.DONE
 
 
 def _execute(matrix: Matrix, cells: list[Cell], run: RunFolder, request: Request) -> tuple[Table, str]:
     """The results, and what stopped the run if anything did."""
     scope = run.read_info().scope
-    with cache_in_use(matrix.cache), show_progress() as progress:
+    with show_progress() as progress:
         stopped_by = Execution(matrix, cells, scope, run, progress, request.jobs, request.batch).carry_out()
-    table = load_runs([run])
-    if not stopped_by:
-        for column in table.columns:
-            write_cell_junit(table.cases, column)
-        run.finish()
-    return table, stopped_by
+    return load_run(run) if stopped_by else finish_run(run), stopped_by
 
 
 def _check_before_installing(matrix: Matrix, cells: list[Cell], scope: Scope, asked: Asked) -> None:
@@ -131,11 +122,10 @@ def _sole_writer(run: RunFolder) -> Iterator[None]:
         yield
 
 
-def _is_whole(table: Table, run: RunFolder) -> bool:
-    """A shard has done its part even though the other shards are not here."""
-    infos = {name: run.cell(name).read_info() for name in run.read_info().cells}
-    lacks_results = any("missing" in column.counts for column in table.columns if column.name in infos)
-    return not lacks_results and not any(info.cause or info.gaps for info in infos.values())
+def _did_its_part(column: Column) -> bool:
+    """A shard has, even though the other shards are not here."""
+    own = column.folder.read_info()
+    return not (own.cause or own.gaps or "missing" in column.counts)
 
 
 def _mention_unmatched(table: Table, scope: Scope) -> None:

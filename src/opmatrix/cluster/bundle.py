@@ -8,10 +8,10 @@ from pathlib import Path
 
 from opmatrix.plan.cells import OPINFO, absolute
 from opmatrix.plan.matrix import Matrix
+from opmatrix.plan.suites import files_below
 from opmatrix.plan.versions import is_url, wheel_name
 
 _PYTEST_FILES = ("conftest.py", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
-_LEFT_BEHIND = ("__pycache__", "reports")
 
 
 def pack_project(matrix: Matrix) -> tuple[bytes, str]:
@@ -30,19 +30,13 @@ def pack_project(matrix: Matrix) -> tuple[bytes, str]:
     top = Path(os.path.commonpath([path.parent if path.is_file() else path for path in paths]))
     files: set[Path] = set()
     for path in paths:
-        files.update(_files_below(path) if path.is_dir() else [path])
+        files.update([path], (file for file in files_below(path, ["reports"]) if file.name[0] != "."))
         files.update(path.parent.glob("*.py") if path.suffix == ".py" else ())
         settings = (
             folder / name for folder in path.parents if folder.is_relative_to(top) for name in _PYTEST_FILES
         )
         files.update(filter(Path.is_file, settings))
     return pack(top, files), str(matrix.path.relative_to(top))
-
-
-def _files_below(top: Path) -> Iterable[Path]:
-    for folder, subfolders, names in os.walk(top):
-        subfolders[:] = [name for name in subfolders if name[0] != "." and name not in _LEFT_BEHIND]
-        yield from (Path(folder, name) for name in names if name[0] != ".")
 
 
 def pack(top: Path, files: Iterable[Path]) -> bytes:

@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,16 +65,8 @@ def place(cells: list[Cell], nodes: list[dict[str, float]]) -> dict[Placement, l
     return groups
 
 
-def run_on_cluster(
-    address: str,
-    matrix: Matrix,
-    cells: list[Cell],
-    options: list[str],
-    most_shards: int | None,
-    into: Path,
-    say: Callable[[str], None],
-) -> list[RunFolder]:
-    """The shards that came back. The merge notices those that did not."""
+@contextmanager
+def cluster_at(address: str) -> Iterator["Cluster"]:
     try:
         import ray
     except ModuleNotFoundError:
@@ -86,48 +79,67 @@ def run_on_cluster(
         raise InputError(
             f"Cannot reach a Ray cluster at {address}: {error}. Check it with `ray status`."
         ) from None
-
-    def nodes() -> list[dict[str, float]]:
-        return [node["Resources"] for node in ray.nodes() if node["Alive"]]
-
-    runs: list[RunFolder] = []
     try:
+        yield Cluster(ray)
+    finally:
+        ray.shutdown()
+
+
+@dataclass
+class Cluster:
+    # The module, which comes with an extra.
+    ray: Any
+
+    def nodes(self) -> list[dict[str, float]]:
+        return [node["Resources"] for node in self.ray.nodes() if node["Alive"]]
+
+    def run(
+        self,
+        matrix: Matrix,
+        placements: dict[Placement, list[str]],
+        options: list[str],
+        most_shards: int | None,
+        into: Path,
+        say: Callable[[str], None],
+    ) -> list[RunFolder]:
+        """The shards that came back. The merge notices those that did not."""
         archive, config = pack_project(matrix)
-        project, task = ray.put(archive), ray.remote(max_retries=RETRIES)(run_shard)
+        project, task = self.ray.put(archive), self.ray.remote(max_retries=RETRIES)(run_shard)
         pending = {}
-        for placement, names in place(cells, nodes()).items():
-            total = min(placement.capacity(nodes()), most_shards or 1 << 20)
+        for placement, names in placements.items():
+            total = min(placement.capacity(self.nodes()), most_shards or 1 << 20)
             say(
                 f"{', '.join(names)}: {total} shards on {placement.soc.removeprefix(_SOC) or placement.device}"
             )
+            own_options = [*options, f"--device={placement.device}", "--jobs=1"]
             for number in range(1, total + 1):
-                shard = Shard(
-                    __version__,
-                    config,
-                    names,
-                    (number, total),
-                    [*options, f"--device={placement.device}", "--jobs=1"],
-                )
+                shard = Shard(__version__, config, names, (number, total), own_options)
                 pending[task.options(**placement.request).remote(project, shard)] = (shard, placement)
+        runs: list[RunFolder] = []
+        try:
+            for content in self._gather(pending, say):
+                unpack(content, into / str(len(runs)))
+                runs.append(RunFolder(into / str(len(runs))))
+        except KeyboardInterrupt:
+            say("Stopped. The shards that had finished are kept.")
+        if not runs:
+            raise EvidenceError(
+                "No shard came back from the cluster. Check that each node has opmatrix installed."
+            )
+        return runs
+
+    def _gather(
+        self, pending: dict[Any, tuple[Shard, Placement]], say: Callable[[str], None]
+    ) -> Iterator[bytes]:
         last_servable = time.monotonic()
         while pending and time.monotonic() - last_servable < PATIENCE_SECONDS:
-            for finished in ray.wait(list(pending), timeout=5)[0]:
+            for finished in self.ray.wait(list(pending), timeout=5)[0]:
                 label = "shard {}/{}".format(*pending.pop(finished)[0].number)
                 try:
-                    unpack(ray.get(finished), into / str(len(runs)))
-                except ray.exceptions.RayError as error:
+                    yield self.ray.get(finished)
+                except self.ray.exceptions.RayError as error:
                     say(f"{label} failed: {getattr(error, 'cause', error)}")
                 else:
-                    runs.append(RunFolder(into / str(len(runs))))
                     say(f"{label} is done")
-            if any(placement.capacity(nodes()) for _, placement in pending.values()):
+            if any(placement.capacity(self.nodes()) for _, placement in pending.values()):
                 last_servable = time.monotonic()
-    except KeyboardInterrupt:
-        say("Stopped. The shards that had finished are kept.")
-    finally:
-        ray.shutdown()
-    if not runs:
-        raise EvidenceError(
-            "No shard came back from the cluster. Check that each node has opmatrix installed."
-        )
-    return runs

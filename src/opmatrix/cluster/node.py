@@ -5,15 +5,15 @@ import os
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-
-from filelock import FileLock
 
 from opmatrix import __version__
 from opmatrix.cluster.bundle import pack, unpack
 from opmatrix.errors import EvidenceError
 from opmatrix.plan.matrix import cache_beside
 from opmatrix.processes import run_tied
+from opmatrix.provision.cache import filled_once
 from opmatrix.store.folder import list_runs
 
 
@@ -35,12 +35,7 @@ def run_shard(project: bytes, shard: Shard) -> bytes:
     cache = cache_beside(Path.home())
     # One place per content: a wheel's path is part of its environment's recipe, and the shards share those.
     folder = cache / "projects" / hashlib.sha256(project).hexdigest()[:16]
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
-        if not (folder / "ready").exists():
-            unpack(project, folder)
-            (folder / "ready").touch()
-    config = folder / shard.config
+    config = filled_once(folder, partial(unpack, project)) / shard.config
     with tempfile.TemporaryDirectory() as reports:
         selection = [f"--cell={name}" for name in shard.cells] + ["--shard={}/{}".format(*shard.number)]
         command = [sys.executable, "-m", "opmatrix", "run", f"--config={config}", f"--into={reports}"]

@@ -7,9 +7,8 @@ import numpy as np
 from opmatrix.compare.model import Change, Comparison, Kind
 from opmatrix.store.table import ABSENT, CODES, NAMES, Cases, Column
 from opmatrix.words import plural
-from opmatrix_cell.records import MODES, RIGHT, WRONG
+from opmatrix_cell.records import MODES, RESULTS, RIGHT
 
-RESULTS = RIGHT | WRONG | {"unsupported"}
 DRIFT_GROWTH = 4
 DRIFT_SHARE = 0.25
 SLOWER_RATIO = 1.5

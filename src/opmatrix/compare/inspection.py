@@ -86,10 +86,10 @@ def weigh_inspections(
 
 
 def _facts_of(column: Column) -> Facts:
-    files = [file for folder in column.folders if (file := folder.path / FILE).exists()]
-    if not files:
+    file = column.folder.path / FILE
+    if not file.exists():
         return Facts(failure=f"its run folder has no {FILE}")
-    facts = read_json(files[0], Facts)
+    facts = read_json(file, Facts)
     if column.info.loaded.torch_npu and column.info.device == "npu":
         # It did load, whatever its files suggested.
         facts.wheel.error = ""

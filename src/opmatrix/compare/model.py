@@ -55,7 +55,6 @@ class Comparison:
 
 @dataclass
 class Verdict:
-    state: Literal["qualified", "regressed", "incomplete"]
     comparison: Comparison
     # Why the evidence is incomplete, a sentence each.
     gaps: list[str]
@@ -70,6 +69,12 @@ class Verdict:
     suggested_waivers: str = ""
     # Unwaived breaking changes that inspection found in operators within the scope, a sentence each.
     static_breaks: list[str] = field(default_factory=list)
+
+    @property
+    def state(self) -> Literal["qualified", "regressed", "incomplete"]:
+        if self.gaps:
+            return "incomplete"
+        return "regressed" if self.blocking or self.static_breaks else "qualified"
 
     @property
     def reasons(self) -> list[str]:

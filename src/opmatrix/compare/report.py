@@ -50,10 +50,6 @@ def build_report(table: Table, question: Question | None = None) -> Report:
     )
     verdict.static_breaks = static.breaks
     verdict.not_covered += static.not_covered
-    if static.breaks:
-        verdict.state = "regressed"
-    if verdict.gaps:
-        verdict.state = "incomplete"
     if not candidate.scope.narrowing and candidate.state != "broken":
         verdict.waiver_notes = review_waivers(
             question.waivers, table.cases, candidate, question.today, static.waived_ops
@@ -64,11 +60,24 @@ def build_report(table: Table, question: Question | None = None) -> Report:
     return Report(table, between_cells, verdict, list(_notices(table.columns)), static.section)
 
 
+def inspection_report(table: Table, question: Question) -> Report:
+    """For cells that were inspected and ran no case."""
+    report = build_report(table, question)
+    no_results = "This is an inspection: no case was run, and CANN was not exercised."
+    report.notices, report.verdict.gaps = [no_results], [no_results]
+    report.verdict.scope = "an inspection alone"
+    for column in table.columns:
+        column.info.device = "no device"
+    for comparison in report.comparisons:
+        comparison.note = "No case was run."
+    return report
+
+
 def _notices(columns: Sequence[Column]) -> Iterator[str]:
     def named(found: list[Column]) -> str:
         return "every cell" if len(found) == len(columns) else ", ".join(column.name for column in found)
 
-    ascend = [column for column in columns if column.info.has_torch_npu or column.info.cann]
+    ascend = [column for column in columns if column.info.is_ascend]
     for device in ("cpu", "cuda"):
         if found := [column for column in ascend if column.info.device == device]:
             yield f"CANN was not exercised: the suite ran on {device}, without torch_npu, in {named(found)}."

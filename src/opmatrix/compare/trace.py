@@ -8,7 +8,7 @@ import msgspec
 
 from opmatrix.errors import InputError
 from opmatrix.store.table import Cases, Column
-from opmatrix_cell.records import RIGHT, WRONG, Trace, TracedCall
+from opmatrix_cell.records import RESULTS, Trace, TracedCall
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class TraceScope:
         return used is not None and (TracedCall.ANY_DTYPE in used or cases.dtype(row) in {"", *used})
 
     def uncovered(self, cases: Cases, candidate: Column) -> list[str]:
-        ran = candidate.has(RIGHT | WRONG | {"unsupported"}).nonzero()[0].tolist()
+        ran = candidate.has(RESULTS).nonzero()[0].tolist()
         tested: dict[str, set[str]] = defaultdict(set)
         for row in ran:
             tested[cases.ops[row]].add(cases.dtype(row))

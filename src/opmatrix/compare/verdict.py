@@ -9,8 +9,8 @@ import numpy as np
 from opmatrix.compare.model import Comparison, Finding, Verdict
 from opmatrix.compare.trace import TraceScope
 from opmatrix.store.table import ABSENT, Cases, Column
-from opmatrix.words import plural
-from opmatrix_cell.records import MODES, RIGHT, TEST_MODE, WRONG
+from opmatrix.words import listed, plural
+from opmatrix_cell.records import MODES, OPERATOR_FILES, RIGHT, TEST_MODE, WRONG
 
 _NEVER_COVERED = ("collectives", "graph mode")
 
@@ -29,7 +29,6 @@ def judge(cases: Cases, comparison: Comparison, device: str | None, trace: Trace
             f"{candidate.name} has no result for {plural(lost, 'case')} that worked in {baseline.name}."
         )
     return Verdict(
-        state="incomplete" if gaps else "regressed" if blocking else "qualified",
         comparison=comparison,
         gaps=list(dict.fromkeys(gaps)),
         blocking=blocking,
@@ -60,7 +59,7 @@ def _cell_gaps(column: Column, device: str | None) -> Iterator[str]:
         yield f"The device of {name} is {info.device}, not {device}."
     elif not device and info.device == "unknown":
         yield f"{name} was imported, so its device is unknown. Accept that with `gate --device unknown`."
-    elif not device and (info.has_torch_npu or info.cann) and info.device != "npu":
+    elif not device and info.is_ascend and info.device != "npu":
         yield (
             f"{name} is an Ascend stack but ran on {info.device}. "
             f"`gate --device {info.device}` judges torch on that device alone."
@@ -77,7 +76,7 @@ def _pair_gaps(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> It
         if mode not in passed:
             yield f"No {mode} case passed in {candidate.name}{_first_reason(cases, candidate, mode)}"
     for file in _uncollected(cases, candidate):
-        if PurePath(file).match("ops_*.py") or not file.endswith(".py"):
+        if PurePath(file).match(OPERATOR_FILES) or not file.endswith(".py"):
             yield f"{file} could not be collected in {candidate.name}, so what it holds did not run."
     compared = in_scope.copy()
     compared[comparison.uncompared] = False
@@ -128,10 +127,10 @@ def _not_covered(cases: Cases, candidate: Column, trace: TraceScope | None) -> l
     info = candidate.info
     ran = _modes(cases, ~candidate.has([ABSENT, "skipped", "missing"]))
     missing = [*_NEVER_COVERED, *(f"mode {mode}" for mode in MODES if mode not in ran)]
-    if (info.has_torch_npu or info.cann) and (info.device != "npu" or info.loaded.stand_in):
+    if info.cann_was_spared:
         missing.insert(0, "CANN and the NPU")
     if files := _uncollected(cases, candidate):
-        missing.append(f"test files that could not be collected: {_some(files)}")
+        missing.append(f"test files that could not be collected: {listed(files)}")
     if not candidate.scope.timing:
         missing.append("speed")
     if trace and (uncovered := trace.uncovered(cases, candidate)):
@@ -149,15 +148,11 @@ def _unjudged(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> Ite
         return {cases.ops[row] for row in np.flatnonzero(rows).tolist()}
 
     if never_right := ops(in_scope & ~candidate.has([ABSENT, "missing"])) - ops(candidate.has(RIGHT)):
-        yield f"operators with no right answer in the candidate: {_some(sorted(never_right))}"
+        yield f"operators with no right answer in the candidate: {listed(sorted(never_right))}"
     no_baseline = in_scope & candidate.has(WRONG) & baseline.has([ABSENT, "skipped"])
     if no_baseline.any():
         count = plural(int(no_baseline.sum()), "failing case")
-        yield f"{count} with no baseline result, in {_some(sorted(ops(no_baseline)))}"
+        yield f"{count} with no baseline result, in {listed(sorted(ops(no_baseline)))}"
     blocking = (change.row for finding in comparison.findings if finding.blocks for change in finding.changes)
     if set_aside := {cases.ops[row] for row in blocking if not in_scope[row]}:
-        yield f"what regressed or was lost outside the trace, in {_some(sorted(set_aside))}"
-
-
-def _some(names: list[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+        yield f"what regressed or was lost outside the trace, in {listed(sorted(set_aside))}"

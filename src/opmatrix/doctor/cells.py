@@ -142,17 +142,16 @@ def _companions(cell: Cell, cann: str, inventory: Inventory | None, matrix: Matr
         yield note(
             f"Driver {driver} is not listed for CANN {cann}, as {', '.join(listed)} are. It may still work."
         )
-    compiles = "compile" in (cell.modes or ["compile"])
     if inventory:
-        wanted = [*map(project_of, CANN_PACKAGES), *([TRITON_ASCEND] if compiles else [])]
+        wanted = [*map(project_of, CANN_PACKAGES), *([TRITON_ASCEND] if cell.compiles else [])]
         if lacking := [name for name in wanted if name not in inventory.packages]:
             yield note(f"Its interpreter lacks {', '.join(lacking)}. CANN or mode compile may need them.")
         has_numpy_2 = inventory.packages.get("numpy", "").startswith("2.")
     else:
         has_numpy_2 = Version(cell.python) >= Version("3.13")
-        if compiles and (triton := triton_requirement(cell, cann, matrix)):
+        if cell.compiles and (triton := triton_requirement(cell, cann, matrix)):
             yield ok(f"Mode compile uses {Path(triton).name}, if the package index or wheelhouse has it.")
-        elif compiles:
+        elif cell.compiles:
             yield note(
                 f'No triton-ascend is known for CANN {cann}. Set `triton_ascend` under [cann."{cann}"].'
             )

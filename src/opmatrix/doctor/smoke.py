@@ -3,22 +3,18 @@
 import getpass
 import platform
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from opmatrix.doctor.remarks import Remark, error, note, ok
-from opmatrix.errors import EvidenceError
 from opmatrix.execute.progress import Progress
-from opmatrix.execute.run import Execution, unstarted_info
+from opmatrix.execute.run import unstored_run
 from opmatrix.plan.cells import Cell
 from opmatrix.plan.matrix import Matrix
 from opmatrix.provision.private_path import package_folder
 from opmatrix.redact import Redactor
-from opmatrix.store.folder import RunFolder
 from opmatrix.store.manifest import Scope
-from opmatrix.store.merge import load_runs
 from opmatrix.store.table import Column, Table
 from opmatrix_cell.records import RIGHT
 
@@ -39,12 +35,8 @@ def smoke_test(cell: Cell, matrix: Matrix, progress: Progress) -> list[Remark]:
     """Runs the shipped operators, and leaves no run behind."""
     cell = replace(cell, device="npu", suites=(str(package_folder("opmatrix_suite")),), modes=None)
     scope = Scope(modes=("eager", "backward", "format", "atb"), cases=_CASES)
-    with tempfile.TemporaryDirectory() as reports:
-        run = RunFolder.create(Path(reports), [unstarted_info(cell)], scope)
-        if stopped_by := Execution(matrix, [cell], scope, run, progress, jobs=1).carry_out():
-            raise EvidenceError(f"The smoke test was stopped ({stopped_by}).")
-        table = load_runs([run])
-    return list(_judge(table, table.columns[0]))
+    with unstored_run(matrix, [cell], scope, progress, jobs=1) as table:
+        return list(_judge(table, table.columns[0]))
 
 
 def _judge(table: Table, column: Column) -> Iterator[Remark]:

@@ -11,6 +11,7 @@ from opmatrix.execute.units import Listing, Source
 from opmatrix.execute.workers import Workers
 from opmatrix.hashing import digest, file_sha256
 from opmatrix.plan.cells import OPINFO
+from opmatrix.plan.suites import python_files
 from opmatrix.provision.private_path import IN_CELL_PACKAGES, package_folder
 from opmatrix_cell.records import TEST_MODE, Planned, Result, operator_of_test
 
@@ -24,16 +25,9 @@ def suite_path(suite: str) -> str:
 
 
 def suite_hash(suites: tuple[str, ...]) -> str:
-    """Covers our in-cell code, the suites' Python files, and the helpers beside a file that is named alone."""
-    hashes = []
-    for top in [*map(package_folder, IN_CELL_PACKAGES), *(Path(s) for s in suites if s != OPINFO)]:
-        files = list(top.parent.glob("*.py")) if top.is_file() else []
-        for folder, subfolders, names in os.walk(top):
-            subfolders[:] = [
-                s for s in subfolders if s[0] != "." and not Path(folder, s, "pyvenv.cfg").exists()
-            ]
-            files += [Path(folder, name) for name in names if name.endswith(".py")]
-        hashes.append({os.path.relpath(file, top): file_sha256(file) for file in files if file.is_file()})
+    """Covers our in-cell code too."""
+    tops = [*map(package_folder, IN_CELL_PACKAGES), *(Path(suite) for suite in suites if suite != OPINFO)]
+    hashes = [{os.path.relpath(file, top): file_sha256(file) for file in python_files(top)} for top in tops]
     return digest([hashes, OPINFO in suites])
 
 

@@ -4,16 +4,19 @@ import asyncio
 import os
 import shutil
 import signal
+import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from opmatrix.errors import BrokenCellError
+from opmatrix.errors import BrokenCellError, EvidenceError
 from opmatrix.execute.listing import suite_hash
 from opmatrix.execute.progress import CellProgress, Progress
 from opmatrix.execute.slots import Slots
@@ -22,18 +25,22 @@ from opmatrix.inspection.cell import inspect_cell, store_facts
 from opmatrix.plan.cells import Cell
 from opmatrix.plan.matrix import Matrix
 from opmatrix.plan.names import matcher
+from opmatrix.provision.cache import cache_in_use
 from opmatrix.provision.stack import Stack, declared_info, provision
 from opmatrix.redact import Redactor
 from opmatrix.store.folder import RunFolder
+from opmatrix.store.load import load_run
 from opmatrix.store.manifest import CellInfo, Scope
+from opmatrix.store.table import Table
 
 T = TypeVar("T")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def unstarted_info(cell: Cell) -> CellInfo:
-    """What stands in the run folder until the cell finishes, and so after a kill."""
-    return msgspec.structs.replace(declared_info(cell), gaps=[UNFINISHED])
+def new_run(reports: Path, cells: list[Cell], scope: Scope) -> RunFolder:
+    """Each cell reads as unfinished until it ends, and so after a kill."""
+    infos = [msgspec.structs.replace(declared_info(cell), gaps=[UNFINISHED]) for cell in cells]
+    return RunFolder.create(reports, infos, scope)
 
 
 @dataclass
@@ -52,9 +59,10 @@ class Execution:
         """Returns what stopped the run, or an empty string if it came to its end."""
         self.progress.cells.update({cell.name: CellProgress() for cell in self.cells})
         try:
-            return asyncio.run(self._until_stopped())
+            with cache_in_use(self.matrix.cache):
+                return asyncio.run(self._until_stopped())
         except BaseExceptionGroup as group:
-            error = first_leaf(group)
+            error = _first_leaf(group)
             # A full disk, most likely. The journal is whole up to its last line.
             if isinstance(error, OSError):
                 return f"{error.strerror or error}"
@@ -101,6 +109,7 @@ class Execution:
             shown.stage = "installing"
             stack = await _in_background(partial(self._provision, cell, redactor))
             info = stack.info
+            info.suite = suite_hash(cell.suites)
             info.execution = f"{self.run.path.name}:{first.name}"
             inspecting = asyncio.ensure_future(self._inspect(stack, slots, redactor))
             if self.inspect_only:
@@ -112,7 +121,7 @@ class Execution:
             else:
                 self._share_results(first, info)
         except* BrokenCellError as group:
-            info.cause, info.gaps = redactor.text(str(first_leaf(group))), []
+            info.cause, info.gaps = redactor.text(str(_first_leaf(group))), []
             # Kept, so that a later resume still knows which stack the journal came from.
             info.stack, info.suite = info.stack or stored.stack, info.suite if info.stack else stored.suite
         if inspecting:
@@ -141,7 +150,7 @@ class Execution:
         own = replace(stack, environ=dict(stack.environ))
         work = partial(inspect_cell, own, self.matrix, dry_run=not self.scope.narrowing)
         async with slots.take():
-            facts = await _in_background(lambda: work(suite_hash(stack.cell.suites)))
+            facts = await _in_background(work)
         stack.info.inspection = store_facts(facts, self.run.cell(stack.cell.name), redactor)
 
     def _share_results(self, first: Cell, info: CellInfo) -> None:
@@ -154,6 +163,25 @@ class Execution:
             setattr(info, name, getattr(ran, name))
 
 
+@contextmanager
+def unstored_run(
+    matrix: Matrix,
+    cells: list[Cell],
+    scope: Scope,
+    progress: Progress,
+    *,
+    jobs: int | None = None,
+    inspect_only: bool = False,
+) -> Iterator[Table]:
+    """Its folder is not among the runs, where `gate` would take it for the newest."""
+    with tempfile.TemporaryDirectory(prefix="opmatrix-") as reports:
+        run = new_run(Path(reports), cells, scope)
+        execution = Execution(matrix, cells, scope, run, progress, jobs, inspect_only=inspect_only)
+        if stopped_by := execution.carry_out():
+            raise EvidenceError(f"It was stopped ({stopped_by}).")
+        yield load_run(run)
+
+
 def _execution_key(cell: Cell) -> str:
     """Off the NPU, CANN takes no part, so cells that differ in nothing else need one execution."""
     if cell.device == "npu":
@@ -162,8 +190,8 @@ def _execution_key(cell: Cell) -> str:
     return repr(replace(cell, name="", automatic=False, cann=str(bool(cell.cann or cell.torch_npu))))
 
 
-def first_leaf(error: BaseException) -> BaseException:
-    return first_leaf(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def _first_leaf(error: BaseException) -> BaseException:
+    return _first_leaf(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 async def _in_background(work: Callable[[], T]) -> T:

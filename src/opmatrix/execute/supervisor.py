@@ -8,7 +8,7 @@ from opmatrix.errors import BrokenCellError, InputError
 from opmatrix.execute.confirm import confirm
 from opmatrix.execute.lanes import Lanes
 from opmatrix.execute.ledger import Ledger
-from opmatrix.execute.listing import Lister, suite_hash
+from opmatrix.execute.listing import Lister
 from opmatrix.execute.process import DiedError
 from opmatrix.execute.progress import Progress
 from opmatrix.execute.slots import Slots, visible_devices
@@ -87,7 +87,6 @@ class Supervisor:
         async with self.slots.take():
             self._shown.stage = "starting"
             stack.use_caches(self.matrix.cache)
-            info.suite = suite_hash(stack.cell.suites)
             greeting = await self._workers.greet()
             if self._workers.forks:
                 await self._probe(None)

@@ -42,7 +42,7 @@ class Workers:
         return self._new().launch(self._stack, self._settings, {VISIBLE_DEVICES: device} if device else {})
 
     async def greet(self, device: str | None = None) -> Event:
-        """Starts a root. Its reply has the modes and the number of devices."""
+        """Starts a root. Its reply has the number of devices."""
         self._roots[device] = self._launch(device)
         try:
             return await self._roots[device].ask("hello", self.limit)

@@ -13,16 +13,15 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
-
 from opmatrix.errors import InputError
 from opmatrix.importing.dialects import Entry, read_junit
 from opmatrix.plan.names import check_cell_name
 from opmatrix.redact import Redactor
 from opmatrix.store.folder import CellFolder, RunFolder, encode_results
-from opmatrix.store.junit import printable, write_cell_junit
+from opmatrix.store.load import finish_run
 from opmatrix.store.manifest import CellInfo, Scope
-from opmatrix.store.table import CODES, Cases, Column
+from opmatrix.store.table import Table
+from opmatrix.words import printable
 from opmatrix_cell.records import RIGHT, TEST_MODE, WRONG, Attempt, Planned, Result, Status, operator_of_test
 
 LONGEST_MESSAGE = 8000
@@ -34,7 +33,7 @@ _PRECEDENCE: tuple[Status, ...] = (
 )
 
 
-def import_junit(sources: list[tuple[str, Path]], reports: Path) -> RunFolder:
+def import_junit(sources: list[tuple[str, Path]], reports: Path) -> Table:
     files: dict[str, list[Path]] = defaultdict(list)
     for name, path in sources:
         try:
@@ -54,8 +53,7 @@ def import_junit(sources: list[tuple[str, Path]], reports: Path) -> RunFolder:
         run = RunFolder.create(reports, cells, Scope())
         for file in Path(staging).glob("*/*"):
             shutil.move(file, run.cell(file.parent.name).path / file.name)
-    run.finish()
-    return run
+    return finish_run(run)
 
 
 @contextmanager
@@ -117,25 +115,9 @@ def _stage(name: str, paths: list[Path], folder: CellFolder, redactor: Redactor)
         first = same_case[0]
         op = operator(first.group or first.name, is_ours=bool(first.cell))
         by_op[op].append(_fold(case, same_case, redactor))
-    _store(info, by_op, folder)
+    folder.write_case_list(Planned(op, TEST_MODE, [r.case for r in results]) for op, results in by_op.items())
+    folder.append(encode_results(chain.from_iterable(by_op.values())))
     return info
-
-
-def _store(info: CellInfo, by_op: dict[str, list[Result]], folder: CellFolder) -> None:
-    groups = [Planned(op, TEST_MODE, [result.case for result in results]) for op, results in by_op.items()]
-    results = list(chain.from_iterable(by_op.values()))
-    folder.write_case_list(groups)
-    folder.append(encode_results(results))
-
-    # Built from what is at hand, since reading the journal back would cost as much as writing it.
-    cases = Cases()
-    for group in groups:
-        cases.add(group)
-    column = Column(info.name, info, Scope(), [folder])
-    column.status = np.array([CODES[result.status] for result in results], np.uint8)
-    column.seconds = np.array([result.seconds for result in results], np.float32)
-    column.details = {row: result for row, result in enumerate(results) if result.message}
-    write_cell_junit(cases, column)
 
 
 def _by_case(entries: list[Entry], redactor: Redactor) -> dict[str, list[Entry]]:

@@ -15,8 +15,8 @@ from opmatrix.inspection.changes import mismatch
 from opmatrix.inspection.facts import FILE, CannCheck, Facts, Launch, Shortfall, Wheel
 from opmatrix.inspection.probe import probe
 from opmatrix.inspection.summary import summarise
-from opmatrix.plan.cells import OPINFO
 from opmatrix.plan.matrix import Matrix
+from opmatrix.plan.suites import operator_files
 from opmatrix.provision.cann.find import callers_install
 from opmatrix.provision.cann.install import cann_on_disk
 from opmatrix.provision.cann.layout import Install, matches_in
@@ -32,11 +32,11 @@ class _StoppedError(Exception):
     """The inspection went wrong, which says nothing about the stack."""
 
 
-def inspect_cell(stack: Stack, matrix: Matrix, suite: str, *, dry_run: bool) -> Facts:
-    """Never raises. `suite` is the suite's hash. Without `dry_run`, one is used only if it is remembered."""
+def inspect_cell(stack: Stack, matrix: Matrix, *, dry_run: bool) -> Facts:
+    """Never raises. Without `dry_run`, one is used only if it is remembered."""
     facts = Facts()
     try:
-        _Inspection(stack, matrix, suite, dry_run).fill(facts)
+        _Inspection(stack, matrix, dry_run).fill(facts)
     except _StoppedError as error:
         facts.failure = str(error)
     except Exception as error:
@@ -57,7 +57,6 @@ def store_facts(facts: Facts, folder: CellFolder, redactor: Redactor) -> dict[st
 class _Inspection:
     stack: Stack
     matrix: Matrix
-    suite: str
     dry_run: bool
 
     def fill(self, facts: Facts) -> None:
@@ -83,16 +82,7 @@ class _Inspection:
 
     @cached_property
     def _files(self) -> list[str]:
-        found = set()
-        for suite in (suite for suite in self.stack.cell.suites if suite != OPINFO):
-            found.add(suite)
-            for folder, subfolders, names in os.walk(suite):
-                # An environment has files of that name too.
-                subfolders[:] = [
-                    s for s in subfolders if s[0] != "." and not Path(folder, s, "pyvenv.cfg").exists()
-                ]
-                found.update(f"{folder}/{name}" for name in names)
-        return sorted(file for file in found if Path(file).match("ops_*.py"))
+        return operator_files(self.stack.cell.suites)
 
     @staticmethod
     def _own_code() -> list[str]:
@@ -115,7 +105,7 @@ class _Inspection:
         return value
 
     def _read_wheel(self, facts: Facts) -> None:
-        launches_file = f"launches-{self.suite}.json"
+        launches_file = f"launches-{self.stack.info.suite}.json"
         wheel, facts.launches = self._recall("wheel.json", Wheel), self._recall(launches_file, list[Launch])
         lacks_dry_run = self.dry_run and self._files and facts.launches is None
         if wheel and (wheel.error or not lacks_dry_run):

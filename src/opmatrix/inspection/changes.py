@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 from opmatrix.inspection.facts import CannCheck, Dispatch, Facts, Launch, Wheel
 from opmatrix.inspection.schemas import compare_schemas
+from opmatrix.words import listed
 
 # Worst first. A changed default leads, since nothing else gives it away.
 BREAKING = (
@@ -77,11 +78,6 @@ def load_trouble(facts: Facts) -> str:
     if facts.cann and (missing := facts.cann.missing_libraries or facts.cann.missing_symbols):
         return f"torch_npu needs {listed(missing)}, which CANN {facts.cann.version} lacks"
     return ""
-
-
-def listed(names: Iterable[str], most: int = 6) -> str:
-    every = list(dict.fromkeys(names))
-    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
 
 
 def _operator(name: str) -> str:

@@ -3,8 +3,9 @@
 from collections import Counter
 from typing import Any
 
-from opmatrix.inspection.changes import listed, load_trouble
+from opmatrix.inspection.changes import load_trouble
 from opmatrix.inspection.facts import Facts
+from opmatrix.words import listed
 
 
 def summarise(facts: Facts) -> dict[str, Any]:

@@ -1,16 +1,13 @@
 """Searches the releases between a good cell and a bad one, running one case."""
 
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
-from opmatrix.compare.changes import RESULTS, kind_of_move
+from opmatrix.compare.changes import kind_of_move
 from opmatrix.errors import EvidenceError, InputError
 from opmatrix.execute.progress import Progress
-from opmatrix.execute.run import Execution, unstarted_info
-from opmatrix.investigate.history import results_of
+from opmatrix.execute.run import unstored_run
 from opmatrix.investigate.releases import releases_between
 from opmatrix.plan.cells import Cell, name_by_versions
 from opmatrix.plan.matrix import Matrix
@@ -18,9 +15,8 @@ from opmatrix.plan.names import literal_glob
 from opmatrix.plan.pairings import torch_for
 from opmatrix.plan.versions import CannVersion
 from opmatrix.provision.cann.find import available_cann_versions
-from opmatrix.store.folder import RunFolder
 from opmatrix.store.manifest import Scope
-from opmatrix_cell.records import Result
+from opmatrix_cell.records import RESULTS, Result
 
 
 @dataclass(frozen=True)
@@ -108,15 +104,12 @@ class Bisection:
 
     def _run(self, cell: Cell) -> Result:
         scope = Scope(profile="full", cases=(literal_glob(self.case),))
-        with tempfile.TemporaryDirectory() as reports:
-            run = RunFolder.create(Path(reports), [unstarted_info(cell)], scope)
-            if stopped_by := Execution(self.matrix, [cell], scope, run, Progress(self.say)).carry_out():
-                raise EvidenceError(f"The search was stopped ({stopped_by}).")
-            info = run.cell(cell.name).read_info()
+        with unstored_run(self.matrix, [cell], scope, Progress(self.say)) as table:
+            info, folder = table.columns[0].info, table.columns[0].folder
             self.on_stand_in |= info.loaded.stand_in
             if trouble := info.cause or "; ".join(info.gaps):
                 return Result(self.case, "missing", trouble)
-            return results_of(run.cell(cell.name), [self.case])[self.case]
+            return folder.results_of([self.case])[self.case]
 
 
 def _check_ends(good: Cell, bad: Cell) -> None:

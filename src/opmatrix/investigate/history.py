@@ -1,6 +1,5 @@
 """One operator across all stored runs."""
 
-import os
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -8,13 +7,13 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from opmatrix.compare.changes import RESULTS, kind_of_move
+from opmatrix.compare.changes import kind_of_move
 from opmatrix.errors import InputError
 from opmatrix.plan.names import suggest
 from opmatrix.plan.versions import CannVersion
-from opmatrix.store.folder import CellFolder, list_runs
+from opmatrix.store.folder import list_runs
 from opmatrix.store.manifest import CellInfo
-from opmatrix_cell.records import RIGHT, WRONG, Result
+from opmatrix_cell.records import RESULTS, RIGHT, WRONG, Result
 
 
 @dataclass
@@ -67,19 +66,12 @@ def find_sightings(reports: Path, op: str) -> list[Sighting]:
             # A merged run repeats the executions of its shards.
             executions = {(name, execution) for execution in (info.execution or run.path.name).split()}
             if cases and not info.cause and not executions <= counted:
-                found.append(Sighting(run.path.name, info, results_of(run.cell(name), cases)))
+                found.append(Sighting(run.path.name, info, run.cell(name).results_of(cases)))
             counted |= executions
     if not found:
         advice = suggest(op, sorted(known_ops), "operators") if known_ops else "Make one with `opmatrix run`."
         raise InputError(f"No run in {reports} has results for {op!r}. {advice}")
     return found
-
-
-def results_of(folder: CellFolder, cases: list[str]) -> dict[str, Result]:
-    results = {case: Result(case, "missing") for case in cases}
-    for part in folder.read_results(id_prefix=os.path.commonprefix(cases)):  # noqa: RUF071
-        results.update((result.case, result) for result in part if result.case in results)
-    return results
 
 
 def by_version(sightings: list[Sighting]) -> list[VersionSet]:

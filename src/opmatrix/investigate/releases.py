@@ -11,7 +11,7 @@ from uv import find_uv_bin
 from opmatrix.errors import EvidenceError
 from opmatrix.plan.cells import Cell
 from opmatrix.processes import run_tied
-from opmatrix.provision.index import installer_settings
+from opmatrix.provision.index import installer_settings, only_from
 
 
 def releases_between(project: str, one: str, other: str, cell: Cell, environ: Mapping[str, str]) -> list[str]:
@@ -19,7 +19,7 @@ def releases_between(project: str, one: str, other: str, cell: Cell, environ: Ma
     low, high = sorted(Version(Version(version).public) for version in (one, other))
     variables, sources = installer_settings(environ, cell.wheelhouse)
     if project == "torch" and cell.torch_index and not cell.wheelhouse:
-        variables |= {"UV_INDEX": cell.torch_index, "UV_INDEX_STRATEGY": "first-index"}
+        variables |= only_from(cell.torch_index)
     options = [
         "--no-deps",
         "--only-binary",

@@ -48,6 +48,10 @@ class Cell:
     declaration: str = field(default="", repr=False, compare=False)
 
     @property
+    def compiles(self) -> bool:
+        return not self.modes or "compile" in self.modes
+
+    @property
     def versions(self) -> dict[str, str]:
         """As declared, with wheels reduced to their versions."""
         return {axis: _version(getattr(self, axis), axis) for axis in _AXES}

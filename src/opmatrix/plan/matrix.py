@@ -34,7 +34,7 @@ class Matrix:
 
     @property
     def reports(self) -> Path:
-        return self.root / "reports"
+        return reports_beside(self.path)
 
     @property
     def cache(self) -> Path:
@@ -75,6 +75,10 @@ class Matrix:
                         f"{self.path.name}: cell {cell.name}, key `{key}`: {path} does not exist. "
                         f"{remedy}; paths are relative to {self.path.name}."
                     )
+
+
+def reports_beside(config: Path) -> Path:
+    return config.absolute().parent / "reports"
 
 
 def cache_beside(root: Path) -> Path:

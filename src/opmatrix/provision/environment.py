@@ -4,13 +4,14 @@ import json
 import shutil
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
 
-from opmatrix.errors import BrokenCellError
+from opmatrix.errors import BrokenCellError, InputError
 from opmatrix.processes import run_tied
-from opmatrix.provision.index import installer_settings
+from opmatrix.provision.index import installer_settings, only_from, uv_complaint
 from opmatrix.provision.inventory import Inventory, take_inventory
 from opmatrix.provision.recipe import Recipe
 from opmatrix.store.folder import read_json, write_json
@@ -45,8 +46,9 @@ def ensure_environment(
     ready = folder / "ready.json"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
-        if ready.exists() and (inventory := read_json(ready, Inventory)).is_intact(folder):
-            return inventory
+        with suppress(InputError):  # Absent or unreadable, so it is built again.
+            if (inventory := read_json(ready, Inventory)).is_intact(folder):
+                return inventory
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         if recipe.takes_cuda_build:
@@ -81,12 +83,7 @@ def _run_session(name: str, recipe: Recipe, folder: Path, environ: Mapping[str, 
         (folder / "installed.txt").write_text("torch-npu\n")
         together += ["--excludes", "installed.txt"]
     if recipe.torch_index:
-        steps.append(
-            (
-                ["--no-deps", recipe.torch],
-                {"UV_INDEX": recipe.torch_index, "UV_INDEX_STRATEGY": "first-index"},
-            )
-        )
+        steps.append((["--no-deps", recipe.torch], only_from(recipe.torch_index)))
     steps.append((together, {}))
     job = {
         "cell": name,
@@ -117,14 +114,10 @@ def _explain(output: str, recipe: Recipe) -> str:
     if f"interpreter {recipe.python} not found" in output:
         return f"Python {recipe.python} was not found. Install it and put it on PATH, or change the cell's `python`."
     failed_step = output.rpartition("nox > uv pip")[2].splitlines()[1:] or output.splitlines()
-    words = " ".join(
-        line.strip(" ×╰├│─▶") for line in failed_step if not line.startswith(("nox >", "Using Python"))
-    )
+    words = uv_complaint(line for line in failed_step if not line.startswith(("nox >", "Using Python")))
     remedy = (
         "Add what is missing to the wheelhouse"
         if recipe.wheelhouse
         else "Check the versions and the package index"
     )
-    return (
-        f"It could not be installed: {' '.join(words.split())[-600:]} {remedy}; logs/install.log has it all."
-    )
+    return f"It could not be installed: {words} {remedy}; logs/install.log has it all."

@@ -4,7 +4,7 @@ import configparser
 import math
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from opmatrix.errors import InputError
@@ -84,3 +84,13 @@ def installer_settings(environ: Mapping[str, str], wheelhouse: str) -> tuple[dic
         return result, ["--no-index", "--refresh", "--find-links", wheelhouse]
     no_index = pip_settings(environ).get("no-index", "").lower() in ("1", "true", "yes", "on")
     return result, ["--no-index"] if no_index else []
+
+
+def only_from(index: str) -> dict[str, str]:
+    """The variables that have uv look in this index first, and no further if it has the package."""
+    return {"UV_INDEX": index, "UV_INDEX_STRATEGY": "first-index"}
+
+
+def uv_complaint(lines: Iterable[str]) -> str:
+    """Its end, on one line, and without the tree that uv draws around it."""
+    return " ".join(word for line in lines for word in line.strip(" ×╰├│─▶").split())[-600:]

@@ -25,11 +25,11 @@ class Inventory(Struct):
     torch_packages: list[str]
     # A hash of the packages in each folder on its path.
     folders: dict[str, str]
-    path: list[str] = []
+    path: list[str]
 
     def folder_of(self, module: str) -> Path | None:
         """The folder on its path that holds this package."""
-        folders = map(Path, self.path or self.folders)
+        folders = map(Path, self.path)
         return next((folder for folder in folders if (folder / module / "__init__.py").exists()), None)
 
     def is_intact(self, folder: Path) -> bool:

@@ -5,13 +5,13 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from filelock import FileLock
 from uv import find_uv_bin
 
 from opmatrix.errors import BrokenCellError
 from opmatrix.hashing import digest
 from opmatrix.processes import run_tied
-from opmatrix.provision.index import installer_settings
+from opmatrix.provision.cache import filled_once
+from opmatrix.provision.index import installer_settings, uv_complaint
 from opmatrix.provision.inventory import Inventory
 from opmatrix.provision.recipe import TEST_TOOLS, project_of
 
@@ -43,17 +43,29 @@ def missing_tools(
         return []
     if "numpy" not in inventory.packages and inventory.packages.get("torch", "").startswith(("2.1.", "2.2.")):
         lacking.append("numpy<2")
+    failure = (
+        f"Its interpreter lacks {', '.join(lacking)}, and they could not be fetched. "
+        "Install them there, or give the cell a `wheelhouse` that has them."
+    )
     folder = cache / "tools" / digest([inventory.python_version, lacking])
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if not (folder / "ready").exists():
-            variables, sources = installer_settings(environ, wheelhouse)
-            command = [find_uv_bin(), "pip", "install", *sources, "--python", inventory.python, "--reinstall"]
-            code, output = run_tied([*command, "--target", str(folder), *lacking], variables)
-            if code:
-                raise BrokenCellError(
-                    f"Its interpreter lacks {', '.join(lacking)}, and they could not be fetched. "
-                    f"Install them there, or give the cell a `wheelhouse` that has them.\n{output}"
-                )
-            (folder / "ready").touch()
-    return [folder]
+    return [install_beside(inventory, lacking, folder, wheelhouse, environ, failure)]
+
+
+def install_beside(
+    inventory: Inventory,
+    arguments: list[str],
+    folder: Path,
+    wheelhouse: str,
+    environ: Mapping[str, str],
+    failure: str,
+) -> Path:
+    """Installs packages for an environment's Python into a folder, and leaves the environment as it is."""
+
+    def install(target: Path) -> None:
+        variables, sources = installer_settings(environ, wheelhouse)
+        command = [find_uv_bin(), "pip", "install", *sources, "--python", inventory.python, "--reinstall"]
+        code, output = run_tied([*command, "--quiet", "--target", str(target), *arguments], variables)
+        if code:
+            raise BrokenCellError(f"{failure}\n{uv_complaint(output.splitlines())}")
+
+    return filled_once(folder, install)

@@ -139,8 +139,7 @@ def provision(
     info = _installed_info(cell, inventory)
     stack = Stack(cell, info, inventory.python, variables, private_path, inventory=inventory, cann=cann)
     if cell.device == "npu":
-        compiles = compiles and "compile" in (cell.modes or ["compile"])
-        extras = equip(cell, cann, info, inventory, matrix, variables, compiles=compiles)
+        extras = equip(cell, cann, info, inventory, matrix, variables, compiles=compiles and cell.compiles)
         stack.environ, stack.atb, stack.mode_hints = extras.environ, extras.atb, extras.mode_hints
     stack.environ["PATH"] = os.pathsep.join(
         [str(Path(inventory.python).parent), stack.environ.get("PATH", os.defpath)]

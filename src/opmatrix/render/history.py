@@ -7,9 +7,9 @@ from rich.table import Table
 from rich.text import Text
 
 from opmatrix.investigate.history import Sighting, Turn, VersionSet
-from opmatrix.render.summary import counts_text, one_line
+from opmatrix.render.summary import counts_text
 from opmatrix.store.manifest import CellInfo
-from opmatrix.words import plural
+from opmatrix.words import one_line, plural
 
 MOST_SIGHTINGS = 30
 
@@ -24,7 +24,7 @@ def print_history(
     def say(text: str, style: str = "") -> None:
         console.print(Text(text, style), soft_wrap=True)
 
-    if any(_without_cann(version.info) for version in versions):
+    if any(version.info.cann_was_spared for version in versions):
         say("CANN was not exercised in the rows that did not run on a real NPU.\n", "yellow")
     say(f"{one_line(op)} by version, newest results", "bold")
     rows = [
@@ -64,10 +64,6 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     for row in rows:
         table.add_row(*(Text(one_line(value)) for value in row))
     return table
-
-
-def _without_cann(info: CellInfo) -> bool:
-    return info.loaded.stand_in or (bool(info.has_torch_npu or info.cann) and info.device != "npu")
 
 
 def _device(info: CellInfo) -> str:

@@ -15,9 +15,8 @@ from opmatrix.compare.model import Report
 from opmatrix.render import summary
 from opmatrix.render.payload import pack
 from opmatrix.store.index import RunSummary
-from opmatrix.store.junit import printable
 from opmatrix.store.table import Column
-from opmatrix.words import plural
+from opmatrix.words import one_line, plural, printable
 from opmatrix_cell.records import TEST_MODE, WRONG
 
 _SCRIPTS = ("data.js", "dom.js", "case.js", "matrix.js", "main.js")
@@ -32,7 +31,7 @@ def render_page(report: Report, trend: Sequence[RunSummary]) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"line": summary.one_line, "plural": plural, "number": "{:,}".format}
+    environment.filters |= {"line": one_line, "plural": plural, "number": "{:,}".format}
     script = "\n".join(map(_asset, _SCRIPTS))
     return environment.get_template("index.html.j2").render(
         report=report,

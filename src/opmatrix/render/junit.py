@@ -1,23 +1,25 @@
 """junit.xml, with every result, and gate.xml, with what blocks the release."""
 
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 from xml.sax.saxutils import quoteattr
 
-from junitparser import Error, Failure, JUnitXml, JUnitXmlError, TestCase, TestSuite
+from junitparser import Error, Failure, JUnitXml, TestCase, TestSuite
 
 from opmatrix.compare.model import Finding, Report
 from opmatrix.render import summary
-from opmatrix.render.summary import one_line
-from opmatrix.store.junit import DECLARATION, cell_junit, printable, suite_properties, suite_totals
-from opmatrix.store.table import Cases, Column
+from opmatrix.store.junit import DECLARATION, stored_pieces, suite_pieces, suite_properties, suite_totals
+from opmatrix.store.table import Column
+from opmatrix.words import one_line, printable
 
 MOST_CASES_IN_A_FINDING = 50
+_OPEN, _CLOSE = b"<testsuite>", b"</testsuite>"
 
 
 def write_merged(report: Report, path: Path) -> None:
-    """One cell is in memory at a time, and nothing is recounted: `JUnitXml +=` does both for all."""
+    """A slice at a time: `JUnitXml +=` would hold every cell in memory, and count it all again."""
     totals: Counter[str] = Counter()
     for column in report.table.columns:
         totals.update(suite_totals(column))
@@ -26,23 +28,32 @@ def write_merged(report: Report, path: Path) -> None:
     with path.open("wb") as file:
         file.write(f"{DECLARATION}<testsuites name={quoteattr(_title(report))} {counts}>\n".encode())
         for column in report.table.columns:
-            suite = _cell_suite(report.table.cases, column)
-            _add_verdict(report, suite)
-            file.write(suite.tostring())  # type: ignore[no-untyped-call]
-            del suite
+            start = file.tell()
+            try:
+                _merge_suite(report, column, stored_pieces(column.folder.junit), file)
+            except (FileNotFoundError, ValueError, SyntaxError):
+                # The cell's file is absent, out of date or damaged, and the journal is the truth.
+                file.truncate(file.seek(start))
+                _merge_suite(report, column, suite_pieces(report.table.cases, column), file)
         file.write(b"</testsuites>\n")
 
 
-def _cell_suite(cases: Cases, column: Column) -> TestSuite:
-    """The cell's own file where it is whole and current. Otherwise the journal, which is the truth."""
-    if len(column.folders) == 1:
-        # Both XML libraries that junitparser may use raise a kind of SyntaxError.
-        with suppress(OSError, SyntaxError, JUnitXmlError):
-            for suite in JUnitXml.fromfile(str(column.folders[0].junit)):
-                stored = suite.properties()  # type: ignore[no-untyped-call]
-                if {each.name: each.value for each in stored} == suite_properties(column):
-                    return suite
-    return next(iter(JUnitXml.fromstring(cell_junit(cases, column))))
+def _merge_suite(report: Report, column: Column, pieces: Iterator[bytes], file: BinaryIO) -> None:
+    (suite,) = JUnitXml.fromstring(next(pieces) + _CLOSE + b"</testsuites>")
+    stored = suite.properties()  # type: ignore[no-untyped-call]
+    if {each.name: each.value for each in stored} != suite_properties(column):
+        raise ValueError(f"{column.folder.junit} is about other results")
+    _add_verdict(report, suite)
+    file.write(_content(suite))
+    for tests in filter(None, pieces):
+        (suite,) = JUnitXml.fromstring(_OPEN + tests + _CLOSE)
+        file.write(_content(suite).removeprefix(_OPEN))
+    file.write(_CLOSE + b"\n")
+
+
+def _content(suite: TestSuite) -> bytes:
+    """Left open, for more test cases to follow."""
+    return bytes(suite.tostring()).removesuffix(_CLOSE)  # type: ignore[no-untyped-call]
 
 
 def write_gate(report: Report, path: Path) -> None:
@@ -60,8 +71,7 @@ def write_gate(report: Report, path: Path) -> None:
     tests += [_test("inspection", sentence, Failure, sentence) for sentence in verdict.static_breaks]
     if not tests:
         # CI servers take a file with no tests for a fault.
-        outcome = None if verdict.state == "qualified" else Error
-        tests = [_test("verdict", "the candidate qualifies", outcome, summary.verdict_line(report))]
+        tests = [_test("verdict", "the candidate qualifies", None, summary.verdict_line(report))]
     # GitLab keeps only one of two tests with the same name.
     seen: Counter[tuple[str, str]] = Counter()
     for test in tests:

@@ -6,8 +6,7 @@ from itertools import chain
 
 from opmatrix.compare.model import Report
 from opmatrix.render import summary
-from opmatrix.render.summary import one_line
-from opmatrix.words import plural
+from opmatrix.words import one_line, plural
 
 # The bytes that each part may take. With the headings, they stay under a GitHub comment's 65,536.
 _NOTICES, _GAPS, _FINDINGS, _CHANGED, _CELLS, _STATIC, _SCOPE = 4000, 5000, 20000, 8000, 9000, 4000, 5000

@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from opmatrix.compare.changes import MOVES, RESULTS
+from opmatrix.compare.changes import MOVES
 from opmatrix.compare.model import KINDS, Comparison, Report
 from opmatrix.render.summary import WORST_FIRST
-from opmatrix.store.junit import printable
 from opmatrix.store.table import NAMES, Column
-from opmatrix_cell.records import TEST_MODE, Result
+from opmatrix.words import printable
+from opmatrix_cell.records import RESULTS, TEST_MODE, Result
 
 # Messages are cut to the longest of these lengths at which they all fit both budgets.
 _MESSAGE_LENGTHS = (20_000, 4000, 2000, 1200, 800, 500, 300, 200, 120, 60, 0)

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from opmatrix.compare.model import KINDS, Comparison, Finding, Kind, Report
-from opmatrix.store.junit import printable
 from opmatrix.store.table import ABSENT, Column
-from opmatrix.words import plural
+from opmatrix.words import one_line, plural
 
 # The order in which statuses deserve attention.
 WORST_FIRST = (
@@ -17,11 +16,6 @@ WORST_FIRST = (
     *("unsupported", "fallback", "pass", "skipped", ABSENT),
 )
 STATIC_TITLE = "Static evidence from the torch_npu wheels"
-
-
-def one_line(text: str, limit: int = 300) -> str:
-    line = " ".join(printable(text[: limit * 4]).split())
-    return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
 def counts_text(counts: Mapping[Any, int]) -> str:

@@ -11,8 +11,8 @@ import numpy as np
 
 from opmatrix.compare.model import Comparison, Report
 from opmatrix.render.summary import identity
-from opmatrix.store.junit import printable
 from opmatrix.store.table import NAMES, Cases, Column, Table
+from opmatrix.words import printable
 
 JSON_FORMAT = 1
 _ROWS_AT_ONCE = 20_000

@@ -1,8 +1,8 @@
 """The summary that ends a command. It is built from `Text`, never markup, so test names stay text."""
 
-from io import TextIOWrapper
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -10,10 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from opmatrix.compare.model import Report
+from opmatrix.plan.names import split_reference
 from opmatrix.render import summary
-from opmatrix.render.summary import one_line
-from opmatrix.store.junit import printable
-from opmatrix.words import plural
+from opmatrix.words import one_line, plural, printable
 from opmatrix_cell.records import WRONG
 
 MOST_FINDINGS = 10
@@ -32,19 +31,43 @@ _STYLES = {
 }
 
 
-def print_summary(report: Report, console: Console, index_html_path: Path, *, gate: bool) -> None:
-    if isinstance(console.file, TextIOWrapper):
-        # A test's name may hold characters that the terminal's encoding lacks.
-        console.file.reconfigure(errors="backslashreplace")
+def print_summary(report: Report, console: Console, page: Path, *, gate: bool) -> None:
     console.print()
     for notice in report.notices:
         _say(console, Text(one_line(notice, 1000), "bold yellow"), indent=0)
     _print_cells(report, console)
     _print_findings(report, console)
-    _print_inspection(report, console)
+    if report.inspection:
+        breaking = summary.static_changes(report)[0]
+        decisive = [change for change in breaking if change["blocks"] or change["waiver"] or not gate]
+        _print_static(report, console, decisive[:MOST_STATIC_CHANGES], width=200)
     _print_verdict(report, console, gate=gate)
     _print_changed_ops(report, console)
-    console.print(Text(f"\nReport: {printable(str(index_html_path))}"), soft_wrap=True)
+    _print_path(console, page)
+
+
+def print_inspection(report: Report, page: Path) -> None:
+    """Every breaking change, and no line wrapped, so that it can be searched."""
+    console, order = Console(width=10_000), [column.name for column in report.table.columns]
+    if report.inspection:
+        breaking = summary.static_changes(report)[0]
+        breaking.sort(key=lambda change: (order.index(change["to"]), order.index(change["from"])))
+        _print_static(report, console, breaking, width=2000)
+        if not breaking:
+            several = len(report.inspection["cells"]) > 1
+            _say(
+                console,
+                "No breaking change was found." if several else "It takes two inspected cells to compare.",
+            )
+    for column in report.table.columns:
+        if column.info.inspection is None:
+            cause = column.info.cause or "it has no torch_npu"
+            _say(console, Text(one_line(f"{column.name}: not inspected: {cause}", 2000), "red"))
+    _print_path(console, page)
+
+
+def _print_path(console: Console, page: Path) -> None:
+    console.print(Text(f"\nReport: {printable(str(page))}"), soft_wrap=True)
 
 
 def _print_cells(report: Report, console: Console) -> None:
@@ -77,24 +100,23 @@ def _print_findings(report: Report, console: Console) -> None:
     _say_more(console, len(listed) - MOST_FINDINGS, "more finding")
 
 
-def _print_inspection(report: Report, console: Console) -> None:
-    if not report.inspection:
-        return
+def _print_static(report: Report, console: Console, shown: list[dict[str, Any]], *, width: int) -> None:
     _heading(console, summary.STATIC_TITLE)
     _say(console, Text(one_line(report.inspection["note"], 1000), "dim"))
     for cell in report.inspection["cells"]:
         _say(console, Text(one_line(f"{cell['cell']}: {cell['summary']}"), "" if cell["loads"] else "red"))
         _say_each(console, cell["problems"], indent=4, style="red")
-    breaking, harmless = summary.static_changes(report)
-    for pair, changes in groupby(breaking[:MOST_STATIC_CHANGES], lambda c: f"{c['from']} -> {c['to']}"):
+    for pair, changes in groupby(shown, lambda change: f"{change['from']} -> {change['to']}"):
         _say(console, Text(one_line(pair), "dim"))
         for change in changes:
             kind = Text(one_line(change["kind"]), "red" if change["blocks"] else "yellow")
             mark = " (waived)" if change["waiver"] else " (blocks)" if change["blocks"] else ""
             _say(
-                console, Text.assemble(kind, mark, ": ", one_line(f"{change['op']}: {change['detail']}", 200))
+                console,
+                Text.assemble(kind, mark, ": ", one_line(f"{change['op']}: {change['detail']}", width)),
             )
-    _say_more(console, len(breaking) - MOST_STATIC_CHANGES, "more breaking change")
+    breaking, harmless = summary.static_changes(report)
+    _say_more(console, len(breaking) - len(shown), "more breaking change")
     if harmless:
         _say(console, one_line(harmless))
 
@@ -126,11 +148,7 @@ def _print_verdict(report: Report, console: Console, *, gate: bool) -> None:
 
 def _print_changed_ops(report: Report, console: Console) -> None:
     every = report.table.columns
-    # A cell's name breaks into its versions, one a line.
-    headings = {column.name: one_line(column.name).replace(":", "-").split("-") for column in every}
-    for column in every:
-        if len(column.name) <= _WIDEST_HEADING:
-            headings[column.name] = [one_line(column.name)]
+    headings = {column.name: _heading_lines(one_line(column.name)) for column in every}
     width = min(_WIDEST_HEADING, max(11, *(len(part) for parts in headings.values() for part in parts)))
     columns = summary.columns_that_fit(report, (console.width - _BESIDE_THE_CELLS) // (width + 3))
     changed = summary.changed_ops(report, columns)
@@ -154,6 +172,12 @@ def _print_changed_ops(report: Report, console: Console) -> None:
         _say(console, summary.no_change_text(report))
     _say_each(console, notes)
     _say_more(console, len(every) - len(columns), "more cell")
+
+
+def _heading_lines(name: str) -> list[str]:
+    """A long name breaks into its run and its versions."""
+    run, cell = split_reference(name)
+    return [*filter(None, [run]), *(cell.split("-") if len(cell) > _WIDEST_HEADING else [cell])]
 
 
 def _status(counted: tuple[str, int]) -> Text:

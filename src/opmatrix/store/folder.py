@@ -1,6 +1,7 @@
 """The files of a run folder, and how they are written."""
 
 import itertools
+import os
 import re
 import secrets
 import time
@@ -53,7 +54,7 @@ class CellFolder:
         write_atomically(self.case_list, msgspec.json.Encoder().encode_lines(groups))
 
     def read_case_list(self) -> Iterator[Planned]:
-        return itertools.chain.from_iterable(_read_lines(self.case_list, Planned))
+        return itertools.chain.from_iterable(_decode_lines(self.case_list, Planned))
 
     def append(self, lines: bytes) -> None:
         with self.journal.open("ab") as journal:
@@ -65,10 +66,20 @@ class CellFolder:
             journal.seek(0)
             journal.truncate(sum(len(line) for line in journal if line.endswith(b"\n")))
 
-    def read_results(self, id_prefix: str = "") -> Iterator[list[Result]]:
-        """The journal in order, a slice at a time. A prefix spares decoding most lines of other cases."""
-        plain = re.split(r"[^\w/.:-]", id_prefix, maxsplit=1, flags=re.A)[0]
-        return _read_lines(self.journal, Result, f'{{"case":"{plain}'.encode() if plain else b"")
+    def read_journal(self) -> Iterator[bytes]:
+        return map(b"".join, _whole_lines(self.journal))
+
+    def read_results(self) -> Iterator[list[Result]]:
+        """The journal in order, a slice at a time."""
+        return _decode_lines(self.journal, Result)
+
+    def results_of(self, cases: list[str]) -> dict[str, Result]:
+        """Their common prefix spares decoding most lines of other cases."""
+        plain = re.split(r"[^\w/.:-]", os.path.commonprefix(cases), maxsplit=1, flags=re.A)[0]  # noqa: RUF071
+        results = {case: Result(case, "missing") for case in cases}
+        for part in _decode_lines(self.journal, Result, f'{{"case":"{plain}'.encode() if plain else b""):
+            results.update((result.case, result) for result in part if result.case in results)
+        return results
 
 
 @dataclass(frozen=True)
@@ -142,11 +153,12 @@ def encode_results(results: Iterable[Result]) -> bytes:
     )
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -163,20 +175,24 @@ def read_json(path: Path, kind: type[T]) -> T:
         raise _damaged(path, error) from error
 
 
-def _read_lines(path: Path, kind: type[T], start: bytes = b"") -> Iterator[list[T]]:
+def _whole_lines(path: Path) -> Iterator[list[bytes]]:
     if not path.exists():
         return
-    decoder = msgspec.json.Decoder(kind)
     with path.open("rb") as file:
         for lines in iter(partial(file.readlines, _READ_AT_ONCE), []):
             if not lines[-1].endswith(b"\n"):
                 lines.pop()  # Cut short by a kill: its case reads as missing.
-            if start:
-                lines = [line for line in lines if line.startswith(start)]
-            try:
-                yield decoder.decode_lines(b"".join(lines))
-            except msgspec.DecodeError as error:
-                raise _damaged(path, error) from error
+            yield lines
+
+
+def _decode_lines(path: Path, kind: type[T], start: bytes = b"") -> Iterator[list[T]]:
+    decoder = msgspec.json.Decoder(kind)
+    for lines in _whole_lines(path):
+        chosen = [line for line in lines if line.startswith(start)] if start else lines
+        try:
+            yield decoder.decode_lines(b"".join(chosen))
+        except msgspec.DecodeError as error:
+            raise _damaged(path, error) from error
 
 
 def _damaged(path: Path, error: Exception) -> InputError:

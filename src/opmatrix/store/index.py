@@ -6,7 +6,7 @@ import msgspec
 
 from opmatrix.errors import InputError
 from opmatrix.store.folder import RunFolder, list_runs, read_json, write_json
-from opmatrix.store.merge import load_runs
+from opmatrix.store.load import load_run
 from opmatrix.store.table import Table
 
 LONGEST_TREND = 30
@@ -34,7 +34,7 @@ def _summary(reports: Path, run: RunFolder, current: Table) -> RunSummary | None
     if cached.exists():
         return read_json(cached, RunSummary)
     try:
-        table = current if current.run == info.id else load_runs([run])
+        table = current if current.run == info.id else load_run(run)
     except InputError:
         return None  # An old damaged run must not cost the new one its report.
     counts = {c.name: {str(s): n for s, n in c.counts.items()} for c in table.columns if c.name in info.cells}

@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
 
 import numpy as np
 
 from opmatrix.store.folder import write_atomically
 from opmatrix.store.table import CODES, NAMES, Cases, Column
+from opmatrix.words import printable
 from opmatrix_cell.records import Status
 
 DECLARATION = '<?xml version="1.0" encoding="utf-8"?>\n'
@@ -27,38 +31,47 @@ OUTCOMES: dict[Status, str] = {
 }
 PLAIN_STATUSES: dict[str, Status] = {"": "pass", "failure": "fail", "error": "error", "skipped": "skipped"}
 
-# What XML forbids, what a terminal obeys, and what reorders the text around it.
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]",
-)
 _NOT_PLAIN = re.compile(r"[^ !#-%'-;=?-~]")
 # XML libraries refuse a text of many megabytes.
 _LONGEST_MESSAGE = 100_000
-
-
-def printable(text: str) -> str:
-    """Spells out control characters as escapes. Tabs and line breaks stay."""
-    if text.isprintable():
-        return text
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+_LINES_OF_HEAD, _END = 4, b"</testsuite>\n</testsuites>\n"
+_CASES_AT_ONCE, _BYTES_AT_ONCE = 5000, 1 << 20
 
 
 def write_cell_junit(cases: Cases, column: Column) -> None:
-    write_atomically(column.folders[0].junit, cell_junit(cases, column))
+    write_atomically(column.folder.junit, chain(suite_pieces(cases, column), [_END]))
 
 
-def cell_junit(cases: Cases, column: Column) -> bytes:
+def suite_pieces(cases: Cases, column: Column) -> Iterator[bytes]:
+    """The file up to its first test case, then whole test cases, a slice at a time."""
     totals = " ".join(f'{name}="{count}"' for name, count in suite_totals(column).items())
     properties = "".join(_property(name, value) for name, value in suite_properties(column).items())
     seconds = column.seconds.sum(dtype=np.float64)
-    lines = [
-        f"{DECLARATION}<testsuites>\n",
-        f'<testsuite name="{_attribute(column.name)}" {totals} time="{seconds:.3f}">\n',
-        f"<properties>{properties}</properties>\n",
-        *_testcases(cases, column),
-        "</testsuite>\n</testsuites>\n",
-    ]
-    return "".join(lines).encode()
+    yield (
+        f"{DECLARATION}<testsuites>\n"
+        f'<testsuite name="{_attribute(column.name)}" {totals} time="{seconds:.3f}">\n'
+        f"<properties>{properties}</properties>\n"
+    ).encode()
+    for start in range(0, len(cases), _CASES_AT_ONCE):
+        yield "".join(_testcases(cases, column, slice(start, start + _CASES_AT_ONCE))).encode()
+    if fault := _unseen_fault(column):
+        opening = f'<testcase classname="{_attribute(column.name)}.cell" name="the cell is complete">'
+        yield f"{opening}{_outcome('missing', fault)}</testcase>\n".encode()
+
+
+def stored_pieces(path: Path) -> Iterator[bytes]:
+    """As `suite_pieces`, from the file that they were written to. Raises ValueError if that was cut short."""
+    with path.open("rb") as file:
+        yield b"".join(islice(file, _LINES_OF_HEAD))
+        rest = b""
+        for block in iter(partial(file.read, _BYTES_AT_ONCE), b""):
+            # Text has its `<` escaped, so this is always a tag.
+            whole, tag, rest = (rest + block).rpartition(b"<testcase ")
+            rest = tag + rest
+            yield whole
+    if not rest.endswith(_END):
+        raise ValueError(f"{path} is cut short")
+    yield rest.removesuffix(_END)
 
 
 def suite_totals(column: Column) -> dict[str, int]:
@@ -102,21 +115,18 @@ def _unseen_fault(column: Column) -> str:
     return "" if "missing" in column.counts else _fault(column)
 
 
-def _testcases(cases: Cases, column: Column) -> Iterator[str]:
+def _testcases(cases: Cases, column: Column, rows: slice) -> Iterator[str]:
+    ids, ops, passed = cases.ids[rows], cases.ops[rows], CODES["pass"]
     # CI servers tell test cases apart by class and name, so the class carries the cell.
-    classes = {op: _attribute(f"{column.name}.{op}") for op in set(cases.ops)}
-    passed = CODES["pass"]
-    rows = zip(cases.ids, cases.ops, column.status.tolist(), column.seconds.tolist(), strict=True)
-    for row, (case, op, code, seconds) in enumerate(rows):
-        if code:
-            start = f'<testcase classname="{classes[op]}" name="{_attribute(case)}" time="{seconds:.3f}"'
-            if code == passed:
-                yield f"{start}/>\n"
-            else:
-                yield f"{start}>{_outcome(NAMES[code], column.message(row))}</testcase>\n"
-    if fault := _unseen_fault(column):
-        start = f'<testcase classname="{_attribute(column.name)}.cell" name="the cell is complete">'
-        yield f"{start}{_outcome('missing', fault)}</testcase>\n"
+    classes = {op: _attribute(f"{column.name}.{op}") for op in set(ops)}
+    names = list(map(_attribute, ids)) if _NOT_PLAIN.search("".join(ids)) else ids
+    tests = zip(names, ops, column.status[rows].tolist(), column.seconds[rows].tolist(), strict=True)
+    for row, (name, op, code, seconds) in enumerate(tests, rows.start):
+        if code == passed:
+            yield f'<testcase classname="{classes[op]}" name="{name}" time="{seconds:.3f}"/>\n'
+        elif code:
+            outcome = _outcome(NAMES[code], column.message(row))
+            yield f'<testcase classname="{classes[op]}" name="{name}" time="{seconds:.3f}">{outcome}</testcase>\n'
 
 
 def _outcome(status: str, message: str) -> str:

@@ -86,3 +86,12 @@ class CellInfo(Struct, kw_only=True):
     @property
     def has_torch_npu(self) -> bool:
         return bool(self.torch_npu) or "torch-npu" in self.packages
+
+    @property
+    def is_ascend(self) -> bool:
+        return self.has_torch_npu or bool(self.cann)
+
+    @property
+    def cann_was_spared(self) -> bool:
+        """It has a CANN or a torch_npu, and its results say nothing of either."""
+        return self.loaded.stand_in or (self.is_ascend and self.device != "npu")

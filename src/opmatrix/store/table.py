@@ -53,8 +53,7 @@ class Column:
     name: str
     info: CellInfo
     scope: Scope
-    # One folder, or one per shard.
-    folders: list[CellFolder]
+    folder: CellFolder
     status: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))
     # 0 where unknown.
     inputs: NDArray[np.uint64] = field(default_factory=lambda: np.zeros(0, np.uint64))
@@ -103,29 +102,22 @@ class Column:
 
 @dataclass
 class Table:
-    # The run's id, or several joined by `+` where runs were merged.
     run: str
-    # ISO 8601, UTC: when the newest of them started.
+    # ISO 8601, UTC.
     started: str
     cases: Cases = field(default_factory=Cases)
     columns: list[Column] = field(default_factory=list)
 
     def load(self, column: Column) -> Column:
-        """Fills a column from its folders and adds it. A planned case with no result is missing."""
-        planned = [
-            row
-            for folder in column.folders
-            for group in folder.read_case_list()
-            for row in self.cases.add(group)
-        ]
+        """Fills a column from its folder and adds it. A planned case with no result is missing."""
+        planned = [row for group in column.folder.read_case_list() for row in self.cases.add(group)]
         self.columns.append(column)
         for each in self.columns:
             each.grow(len(self.cases))
         column.status[planned] = CODES["missing"]
         traits = {column.traits[0]: 0}
-        for folder in column.folders:
-            for results in folder.read_results():
-                self._fill(column, results, traits)
+        for results in column.folder.read_results():
+            self._fill(column, results, traits)
         column.traits = list(traits)
         return column
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import os
 import shutil
-import sys
 
 import numpy as np
 
@@ -36,7 +35,7 @@ _LAZY_IMPORTS = {
 
 def missing_compiler(device: Device) -> str:
     """Why inductor cannot build CPU kernels here, or an empty string."""
-    compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+    compiler = os.environ.get("CXX", "g++")
     if device.type != "cpu" or shutil.which(compiler):
         return ""
     return f"no C++ compiler: torch.compile on the CPU needs {compiler}; install it, or name another in CXX"

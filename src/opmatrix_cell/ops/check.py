@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,7 +78,7 @@ def run_trial(result: Result, trial: Trial, mode: Mode, device: Device) -> None:
 
 
 def check(case: Case, mode: Mode, device: Device) -> Result:
-    started, result = time.perf_counter(), _blank(case)
+    result = _blank(case)
     if _lacks_reference(case, result, device):
         return result
     with np.errstate(all="ignore"):
@@ -89,7 +88,6 @@ def check(case: Case, mode: Mode, device: Device) -> Result:
             result.message = f"the reference raised {type(error).__name__}: {error}"
             return result
         run_trial(result, trial, mode, device)
-    result.seconds = time.perf_counter() - started
     if device.settings.timing and case.variant.timed and (mode.name, result.status) == ("eager", "pass"):
         result.timings = timing.rounds(trial, device)
     return result
@@ -97,7 +95,7 @@ def check(case: Case, mode: Mode, device: Device) -> Result:
 
 def check_compiled(cases: Sequence[Case], device: Device) -> list[Result]:
     """The cases as one graph. Raises if it cannot be run."""
-    started, mode = time.perf_counter(), MODES["compile"]
+    mode = MODES["compile"]
     results, runnable = [_blank(case) for case in cases], []
     with np.errstate(all="ignore"):
         for case, result in zip(cases, results):
@@ -116,6 +114,6 @@ def check_compiled(cases: Sequence[Case], device: Device) -> list[Result]:
         with device.observe() as seen:
             ran = compiled.run(trials, [[entry.tensor for entry in placed] for _, _, placed in runnable])
         for (result, trial, placed), (outputs, kernels) in zip(runnable, ran):
-            result.kernels, result.seconds = kernels, (time.perf_counter() - started) / len(runnable)
+            result.kernels = kernels
             _conclude(result, trial, outputs, placed, seen, device)
     return results

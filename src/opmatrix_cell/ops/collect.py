@@ -18,7 +18,7 @@ from opmatrix_cell.ops.cases import Case
 from opmatrix_cell.ops.check import check, check_compiled
 from opmatrix_cell.ops.declare import DeclarationError, Operator
 from opmatrix_cell.ops.plan import Recipe, forms_in, plan
-from opmatrix_cell.records import RIGHT, Result, Settings
+from opmatrix_cell.records import OPERATOR_FILES, RIGHT, Result, Settings
 
 _FILE_OF = pytest.StashKey[dict[str, str]]()
 _DEVICE = pytest.StashKey[Device]()
@@ -39,7 +39,7 @@ def pytest_report_header(config: pytest.Config) -> str:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if not file_path.match(declare.FILES):
+    if not file_path.match(OPERATOR_FILES):
         return None
     if file_path.match("ops/opinfo/ops_opinfo.py"):
         from opmatrix_cell.ops.opinfo.ops_opinfo import OpInfoFile

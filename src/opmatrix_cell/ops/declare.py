@@ -17,8 +17,8 @@ from opmatrix_cell.ops.dtypes import ALL, FLOATS
 from opmatrix_cell.ops.operands import Operand
 from opmatrix_cell.ops.rules import EVERY_MODE, Variant
 from opmatrix_cell.ops.tolerance import EXACT, Accuracy
+from opmatrix_cell.records import OPERATOR_FILES
 
-FILES = "ops_*.py"
 Reference = Optional[Callable[..., Any]]
 # In a call, these letters are tensors. A keyword of the same name is not.
 _OPERAND = re.compile(r"(?<![\w.'\"])[a-z](?![\w='\"])")
@@ -174,5 +174,5 @@ def include(package: str) -> None:
     """Declares every operator of an installed catalogue."""
     loading = _DECLARED.get()
     if loading is not None:
-        for path in sorted(Path(str(importlib.resources.files(package))).glob(FILES)):
+        for path in sorted(Path(str(importlib.resources.files(package))).glob(OPERATOR_FILES)):
             loading += load(path)

@@ -4,20 +4,17 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from filelock import FileLock
-from uv import find_uv_bin
-
 from opmatrix.errors import BrokenCellError
 from opmatrix.hashing import digest
 from opmatrix.plan.cells import Cell, absolute
 from opmatrix.plan.matrix import Matrix
 from opmatrix.plan.pairings import triton_ascend_for
 from opmatrix.plan.versions import is_url, wheel_name
-from opmatrix.processes import run_tied
+from opmatrix.provision.cache import filled_once
 from opmatrix.provision.cann.find import source_of
 from opmatrix.provision.cann.layout import Install, matches_in
-from opmatrix.provision.index import installer_settings
 from opmatrix.provision.inventory import Inventory
+from opmatrix.provision.private_path import install_beside
 from opmatrix.provision.recipe import TRITON_ASCEND, project_of
 from opmatrix.provision.wheels import content_hash, local_wheel
 
@@ -48,19 +45,9 @@ def ensure_triton(
             raise BrokenCellError(f"{wheel} does not exist. {remedy}")
         wanted, content = str(wheel), content_hash(wheel, matrix.cache)
     folder = matrix.cache / "triton" / digest([inventory.python_version, wanted, content, cell.wheelhouse])
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if not (folder / "ready").exists():
-            variables, sources = installer_settings(environ, cell.wheelhouse)
-            command = [find_uv_bin(), "pip", "install", *sources, "--python", inventory.python, "--reinstall"]
-            # Its pins would hide the cell's own numpy and pytest. It imports pybind11 without declaring it.
-            command += ["--quiet", "--no-deps", "--target", str(folder), wanted, "pybind11"]
-            code, output = run_tied(command, variables)
-            if code:
-                words = " ".join(word for word in output.split() if word.isascii())
-                raise BrokenCellError(f"{wanted} could not be installed. {remedy}\n{words[-600:]}")
-            (folder / "ready").touch()
-    return folder
+    # Its pins would hide the cell's own numpy and pytest. It imports pybind11 without declaring it.
+    arguments, failure = ["--no-deps", wanted, "pybind11"], f"{wanted} could not be installed. {remedy}"
+    return install_beside(inventory, arguments, folder, cell.wheelhouse, environ, failure)
 
 
 def unpack_torch_atb(install: Install, inventory: Inventory, cxx11_abi: bool, cache: Path) -> list[Path]:
@@ -70,14 +57,8 @@ def unpack_torch_atb(install: Install, inventory: Inventory, cxx11_abi: bool, ca
     wheels = [wheel for wheel in wheels if f"abi{int(not cxx11_abi)}" not in wheel.name]
     if not wheels or "torch-atb" in inventory.packages:
         return []
-    folder = cache / "atb" / content_hash(wheels[0], cache)[:16]
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if not (folder / "ready").exists():
-            try:
-                with zipfile.ZipFile(wheels[0]) as wheel:
-                    wheel.extractall(folder)
-            except zipfile.BadZipFile:
-                return []  # Mode atb then says that torch_atb is missing, and the rest of the cell runs.
-            (folder / "ready").touch()
-    return [folder]
+    try:
+        with zipfile.ZipFile(wheels[0]) as wheel:
+            return [filled_once(cache / "atb" / content_hash(wheels[0], cache)[:16], wheel.extractall)]
+    except zipfile.BadZipFile:
+        return []  # Mode atb then says that torch_atb is missing, and the rest of the cell runs.

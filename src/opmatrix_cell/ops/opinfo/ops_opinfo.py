@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,7 +44,7 @@ class OpInfoGroup(PlainGroup):
 
     def check(self, case: str, device: Device) -> Result:
         result = Result(case, "missing", inputs=self.inputs_hash(case), reference=CPU_FLOAT64)
-        started, reason = time.perf_counter(), device.declines(samples.dtype_of(self.info))
+        reason = device.declines(samples.dtype_of(self.info))
         if reason:
             result.status, result.message = "unsupported", reason
             return result
@@ -54,5 +53,4 @@ class OpInfoGroup(PlainGroup):
                 verdict.judge(result, self.info, self._sample(case), device)
         except Exception as error:
             result.status, result.message = device.diagnose(error)
-        result.seconds = time.perf_counter() - started
         return result
