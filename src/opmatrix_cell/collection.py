@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
@@ -13,7 +14,15 @@ from opmatrix_cell.checks import SETTINGS, CaseGroup
 from opmatrix_cell.devices import Device
 from opmatrix_cell.npu import user_files
 from opmatrix_cell.ops import collect as operator_files
-from opmatrix_cell.records import OPERATOR_FILES, TEST_MODE, Planned, Result, Settings, operator_of_test
+from opmatrix_cell.records import (
+    ASCEND_HARNESS,
+    OPERATOR_FILES,
+    TEST_MODE,
+    Planned,
+    Result,
+    Settings,
+    operator_of_test,
+)
 from opmatrix_cell.user_tests import UserTests, cause_of, seed_generators, skip_reason
 
 # addopts is cleared because -x, -n or --junitxml would take over what the supervisor does.
@@ -106,7 +115,9 @@ class Collection:
             settings = self._device.settings
             conftests = _FirstConftests(settings)
             user_files.prepare(files[0], settings)
-            _run_pytest(files, settings, [self, self.user_tests, conftests])
+            # The harness imports hypothesis, and pytest warns of a plugin that it comes too late to rewrite.
+            options = "--assert=plain" if ASCEND_HARNESS in sys.modules else ""
+            _run_pytest(files, settings, [self, self.user_tests, conftests], options)
             if reason := conftests.reason_to_skip:
                 case = os.path.relpath(files[0], settings.root)
                 self._send("uncollected", case=case, status="skipped", message=reason)

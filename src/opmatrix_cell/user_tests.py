@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import random
+import re
 import sys
+import warnings
 import zlib
 from typing import Any, NamedTuple
 
@@ -12,10 +14,16 @@ import pytest
 import torch
 
 from opmatrix_cell.devices import Device, Observation
+from opmatrix_cell.npu import formats
 from opmatrix_cell.npu.signatures import Declined
 from opmatrix_cell.npu.user_files import lacks_npu
 from opmatrix_cell.ops.compiled import GENERATED
-from opmatrix_cell.records import Result, Status
+from opmatrix_cell.records import RIGHT, Result, Status
+
+_ONLY_IN_BASE_FORMAT = (
+    "It passes by default, but only because this torch_npu ignores the private format that it asks for. "
+    "This is its result with that format. To test without, set torch.npu.config.allow_internal_format = False."
+)
 
 
 def seed_generators(name: str) -> None:
@@ -63,14 +71,36 @@ class _Compilations(NamedTuple):
 
 class UserTests:
     ends_at_failure = False
+    _formats_off_after_setup = False
 
     def __init__(self, device: Device) -> None:
         self._device = device
         self._reports: list[pytest.TestReport] = []
         self._errors: list[BaseException] = []
+        self._thread_errors: list[str] = []
 
     def check(self, case: str, item: pytest.Item, following: pytest.Item | None) -> Result:
-        self._reports, self._errors, seen, late = [], [], Observation(), None
+        """A pass that never got the format that it asked for has to be earned again, with that format."""
+        first, seen = self._run(case, item, following)
+        if not seen.dropped_format or first.status not in RIGHT:
+            return first
+        with formats.allowed():
+            second, seen = self._run(case, item, following)
+        second.kernels = tuple(dict.fromkeys(first.kernels + second.kernels))
+        if second.status not in RIGHT:
+            second.message += f"\n\n{_ONLY_IN_BASE_FORMAT}"
+        elif seen.dropped_format:
+            second.status, second.message = (
+                "unsupported",
+                "torch_npu kept the base format where another was asked for",
+            )
+        elif first.status == "fallback":
+            second.status = "fallback"
+        return second
+
+    def _run(self, case: str, item: pytest.Item, following: pytest.Item | None) -> tuple[Result, Observation]:
+        self._reports, self._errors, self._thread_errors = [], [], []
+        seen, late = Observation(), None
         seed_generators(case)
         # Seeding every device costs more than a small test.
         (torch.default_generator if self._device.type == "cpu" else torch).manual_seed(random.getrandbits(32))
@@ -84,6 +114,8 @@ class UserTests:
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         except RuntimeError as error:
             late = error
+        # What a file or a fixture chose lasts. What one test chose must not excuse the next.
+        formats.users_choice.turned_off = self._formats_off_after_setup
         compiled = _Compilations.so_far().since(before)
         status, message = self._outcome()
         # A kernel that failed in the queue is the cause of whatever the test then saw.
@@ -93,7 +125,9 @@ class UserTests:
             status, message = self._kind_of_pass(seen, compiled)
         elif reason := lacks_npu(message, self._device.settings):
             status, message = "skipped", reason
-        return Result(case, status, message, kernels=seen.kernels + (GENERATED,) * bool(compiled.kernels))
+        return Result(
+            case, status, message, kernels=seen.kernels + (GENERATED,) * bool(compiled.kernels)
+        ), seen
 
     def _kind_of_pass(self, seen: Observation, compiled: _Compilations) -> tuple[Status, str]:
         if seen.idle:
@@ -121,6 +155,13 @@ class UserTests:
             return "skipped", skip_reason(subtests[0])
         if "call" not in phases:
             return "missing", "a pytest plugin kept the test from running"
+        if self._thread_errors:
+            account = self._thread_errors[0]
+            raised = re.findall(r"(?m)^[\w.]*(?:Error|Exception|Failed)\b(?! in thread).*", account) or [
+                "an exception"
+            ]
+            status = "fail" if raised[-1].startswith(("AssertionError", "Failed")) else "error"
+            return status, f"in a thread of the test: {raised[-1]}\n\n{account}"
         if retried := next((report for report in self._reports if str(report.outcome) == "rerun"), None):
             return "flaky", cause_of(retried)
         return "pass", ""
@@ -134,8 +175,15 @@ class UserTests:
             # pytest then tears down every fixture, and not only the test's own.
             item.session.shouldstop = "the worker is about to be replaced"
 
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        # pytest only warns, so a check that a test makes in a thread could never fail.
+        if issubclass(warning_message.category, pytest.PytestUnhandledThreadExceptionWarning):
+            self._thread_errors.append(str(warning_message.message))
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
+        if report.when == "setup":
+            self._formats_off_after_setup = formats.users_choice.turned_off
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self) -> tuple[str, str, str]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import faulthandler
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -23,7 +24,7 @@ from opmatrix_cell.channel import Channel
 from opmatrix_cell.collection import Collection, find_files
 from opmatrix_cell.devices import device_for
 from opmatrix_cell.ops import canary
-from opmatrix_cell.records import UNEVENTFUL, Result, Settings
+from opmatrix_cell.records import ASCEND_HARNESS, UNEVENTFUL, Result, Settings
 
 
 class Worker:
@@ -81,6 +82,12 @@ class Worker:
             self.channel.send("done", message=f"{error}\n\n{traceback.format_exc()}")
         else:
             self.channel.send("done", loaded=asdict(self.device.describe()))
+
+    def do_import_harness(self) -> None:
+        importlib.import_module(ASCEND_HARNESS)
+        self.channel.send(
+            "done", forkable=_is_forkable() and not sys.modules["torch_npu"].npu.is_initialized()
+        )
 
     def do_find(self, path: str) -> None:
         self.channel.send("done", **find_files(path, self.device.settings))
@@ -165,4 +172,6 @@ def _is_forkable() -> bool:
 
 def main(descriptor: int, settings: dict[str, Any]) -> NoReturn:
     faulthandler.register(signal.SIGUSR1, sys.__stderr__ or 2)
-    Worker(Channel(descriptor), Settings(**settings)).serve()
+    worker = Worker(Channel(descriptor), Settings(**settings))
+    worker.device.load()
+    worker.serve()

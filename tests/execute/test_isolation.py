@@ -20,7 +20,7 @@ env = { LAB_TOKEN = "hunter2-hunter2" }
 torch = "2.10.0"
 """
 FAULTS = """
-import ctypes, os, signal, subprocess, sys, time, unittest
+import ctypes, os, signal, subprocess, sys, threading, time, unittest
 from pathlib import Path
 import pytest, torch
 
@@ -43,6 +43,13 @@ def test_crash_with_a_child():
     Path("child.pid").write_text(str(child))
     os.abort()
 def test_pytest_exit(): pytest.exit("bye", returncode=0)
+def in_a_thread(check):
+    thread = threading.Thread(target=check)
+    thread.start()
+    thread.join()
+def test_wrong_in_a_thread(): in_a_thread(test_wrong)
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_thread_meant_to_die(): in_a_thread(test_wrong)
 def test_wrong(): assert 1 + 1 == 3
 def test_raises(): raise KeyError("k \\ud800 \\x00")
 def test_declined(): torch.ones(2).bitwise_not()
@@ -172,6 +179,8 @@ def results(project):
         ("test_crash_with_a_child", "crash", ["SIGABRT"]),
         ("test_pytest_exit", "crash", ["bye"]),
         ("test_wrong", "fail", ["assert (1 + 1) == 3"]),
+        ("test_wrong_in_a_thread", "fail", ["in a thread of the test: AssertionError"]),
+        ("test_thread_meant_to_die", "pass", []),
         ("test_raises", "error", ["KeyError"]),
         ("test_declined", "unsupported", ["not implemented for"]),
         ("test_skipped", "skipped", ["not here"]),

@@ -26,3 +26,21 @@ def test_merged_shards_give_the_statuses_of_a_whole_run(tmp_path):
         "complete",
     )
     assert min(sizes) > 0 and {"pass", "fail", "error"} <= set(whole.values())
+
+
+def test_a_file_is_imported_only_by_a_run_that_could_use_it(tmp_path):
+    project = Project(tmp_path, 'suites = ["tests"]\n[[cell]]\ntorch = "2.10.0"')
+    for name in "ab":
+        project.write(f"tests/test_{name}.py", f"open('{name}.imported', 'w')\ndef test_it(): pass")
+
+    def imported(*options):
+        project.run("run", *options)
+        marks = list(tmp_path.glob("*.imported"))
+        for mark in marks:
+            mark.unlink()
+        assert len(project.statuses()) == len(marks)
+        return {mark.stem for mark in marks}
+
+    assert imported("--op=b") == {"b"}
+    # More shards than files: one with nothing to do has still done its part.
+    assert sorted(name for number in (1, 2, 3) for name in imported(f"--shard={number}/3")) == ["a", "b"]

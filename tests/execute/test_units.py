@@ -2,8 +2,9 @@ import random
 
 import pytest
 
-from opmatrix.execute.units import Source, divide, longest_first
-from opmatrix_cell.records import Planned
+from opmatrix.execute.units import Source, divide, longest_first, may_select, select
+from opmatrix.store.manifest import Scope
+from opmatrix_cell.records import Planned, operator_of_test
 
 SUITE = Source(("ops_a.py",), operators=True)
 
@@ -51,3 +52,26 @@ def test_what_took_longest_last_time_starts_first():
         divide(listing, lanes=1, batch=True, shard=None), {"slow/eager": 5, "quick/eager": 1}
     )
     assert [unit.name for unit in units] == ["slow/eager", "quick/eager"]
+
+
+def test_a_file_with_a_wanted_case_is_never_left_unlisted():
+    rng, spared = random.Random(0), 0
+    files = ["tests/test_add.py", "tests/test_addmm.py", "../t/mul_test.py", "test_add.py"]
+    cases = [f"{file}::{test}" for file in files for test in ("test_a", "TestB::test_c[x/y]")]
+
+    def glob_from(text):
+        start, end = sorted(rng.choices(range(len(text) + 1), k=2))
+        return rng.choice([text, f"{text[:start]}*{text[end:]}", f"{text[:start]}?{text[start + 1 :]}"])
+
+    for _ in range(500):
+        scope = Scope(
+            ops=tuple(map(glob_from, rng.sample(["add", "mul"], rng.randrange(2)))),
+            modes=tuple(map(glob_from, rng.sample(["test", "eager"], rng.randrange(2)))),
+            cases=tuple(map(glob_from, rng.sample(cases, rng.randrange(3)))),
+        )
+        for file in files:
+            group = Planned(operator_of_test(file), "test", [case for case in cases if case.startswith(file)])
+            if not may_select(file, scope):
+                spared += 1
+                assert not select([(SUITE, group)], scope, None)
+    assert spared > 500

@@ -70,9 +70,10 @@ def sound(npu_python, tmp_path_factory, pytestconfig):
 @on_sound_cann
 def test_ascend_tests_earn_their_statuses_on_an_npu(sound):
     results = of_file(sound, "on_npu")
-    assert_named_statuses(results, 17)
+    assert_named_statuses(results, 21)
     assert "aclnnMul" in results["test_product_pass"].kernels
-    assert "kept the base format" in results["test_private_format_pass"].message
+    assert "turned private formats off" in results["test_formats_that_it_turned_off_pass"].message
+    assert "passes by default" in results["test_wrong_only_in_the_format_that_it_asks_for_fail"].message
     assert "profiler of its own" in results["test_own_profiler_pass"].message
 
 
@@ -83,6 +84,8 @@ def test_upstream_vdot_fmod_and_equal_pass_unmodified(shared, sound):
         "fmod": {"pass": 4},
         "equal": {"pass": 3},
     }
+    # Only a private format takes this path, and this release has those off by default.
+    assert "legacy:Mod" in of_file(sound, "fmod")["test_fmod_shape_format_fp32"].kernels
 
 
 @pytest.fixture(scope="module")

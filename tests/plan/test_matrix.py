@@ -4,7 +4,7 @@ import tomllib
 import jsonschema
 import pytest
 
-from helpers import REPOSITORY
+from helpers import REPOSITORY, Project
 from opmatrix.cli import main
 from opmatrix.plan import cells
 from opmatrix.plan.matrix import load_matrix
@@ -118,3 +118,16 @@ def test_the_shipped_schema_is_current_and_tells_right_from_wrong():
     for wrong in ("[[cell]]\ntorch = 2.10", '[[cell]]\ntorhc = "2.7.1"', 'device = "gpu"'):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(tomllib.loads(wrong), schema)
+
+
+def test_operators_in_a_file_that_would_never_run_are_refused(tmp_path):
+    project = Project(tmp_path, '[[cell]]\ntorch = "2.10.0"\n')
+    declaration = "from opmatrix_cell.ops import elementwise\nelementwise('neg', '-x', None)\n"
+    for name in ("ops_named.py", "_parked.py", "imported.py"):
+        project.write(f"suite/{name}", declaration)
+    project.write("suite/ops_importing.py", "import imported")
+    project.write("suite/helper.py", "from opmatrix_cell.ops import elementwise\ndef f():\n    elementwise()")
+    matrix = load_matrix(tmp_path / "matrix.toml")
+    matrix.check_paths(matrix.cells)
+    project.write("suite/nested/mine.py", declaration)
+    assert "Rename it ops_mine.py" in project.run("run", code=2)

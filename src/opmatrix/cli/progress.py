@@ -67,6 +67,8 @@ def _log(progress: Progress, console: Console, ended: threading.Event) -> None:
         final = ended.wait(0.5)
         for name, cell in list(progress.cells.items()):
             stage, when = last.get(name, ("waiting", 0))
-            if cell.stage != stage or (cell.stage == "running" and time.monotonic() - when > _LINE_EVERY):
+            if cell.stage != stage or (
+                cell.stage in ("listing", "running") and time.monotonic() - when > _LINE_EVERY
+            ):
                 last[name] = (cell.stage, time.monotonic())
                 console.print(Text(f"{name}: {_words(cell)}"))

@@ -6,12 +6,13 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 from opmatrix.errors import BrokenCellError
 from opmatrix.execute.attempt import Attempt
 from opmatrix.execute.ledger import Ledger
 from opmatrix.execute.process import DiedError, Process
-from opmatrix.execute.slots import Slots
+from opmatrix.execute.slots import Slots, usable_cores
 from opmatrix.execute.units import Source, Unit
 from opmatrix.execute.workers import StartError, Workers
 from opmatrix.provision.stack import Stack
@@ -52,6 +53,11 @@ class Lanes:
     @property
     def count(self) -> int:
         return len(self.devices) if self.devices is not None else self.slots.cores
+
+    @cached_property
+    def _spare_cores(self) -> bool:
+        """Importing torch takes seconds, which a core that serves no device can spend ahead of time."""
+        return self.devices is not None and usable_cores() > len(self.devices)
 
     async def run(self, units: list[Unit], budget: float | None = None) -> None:
         """Returns when the units and all their follow-ups are done. Past the budget, the rest are dropped."""
@@ -95,6 +101,7 @@ class Lanes:
                         await self._work(lane, self._pop(lane))
                 finally:
                     await lane.dismiss()
+                    await self.workers.drop_understudy(device)
                 await self.workers.drop_parents(self._queues)
             # Counted only now, so that the end of the work never cancels a lane amid its clean-up.
             self._open_units -= taken
@@ -145,11 +152,17 @@ class Lanes:
         await lane.dismiss()
         lane.serves, lane.is_fresh = serves, True
         await self.workers.drop_parents({unit.source, *self._queues})
+        follows = self._spare_cores and any(
+            s != unit.source or units[0].alone for s, units in self._queues.items()
+        )
+        start = partial(
+            self.workers.worker, unit.source, lane.device, compiles=serves[1], another_follows=follows
+        )
         try:
-            lane.worker = await self.workers.worker(unit.source, lane.device, compiles=serves[1])
+            lane.worker = await start()
         except (StartError, DiedError):
             # A device can take a moment to come back after a fault.
-            lane.worker = await self.workers.worker(unit.source, lane.device, compiles=serves[1])
+            lane.worker = await start()
         return lane.worker
 
     def retire(self, device: str | None, error: StartError) -> None:

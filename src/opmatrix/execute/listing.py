@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opmatrix.execute.process import DiedError, Event
+from opmatrix.execute.progress import CellProgress
 from opmatrix.execute.slots import Slots
-from opmatrix.execute.units import Listing, Source
+from opmatrix.execute.units import Listing, Source, in_shard, may_select
 from opmatrix.execute.workers import Workers
 from opmatrix.hashing import digest, file_sha256
 from opmatrix.plan.cells import OPINFO
 from opmatrix.plan.suites import python_files
 from opmatrix.provision.private_path import IN_CELL_PACKAGES, package_folder
+from opmatrix.store.manifest import Scope
 from opmatrix_cell.records import TEST_MODE, Planned, Result, operator_of_test
 
 
@@ -52,7 +54,21 @@ class Lister:
                 self.listing += await self._collect(Source(tuple(found["operators"]), operators=True), None)
         return empty
 
-    async def list_tests(self, slots: Slots, devices: list[str] | None, lanes: int) -> None:
+    def narrow(self, scope: Scope) -> bool:
+        """Drops the test files that this run has no use for. True if other shards take some."""
+        for_others = False
+        # A folder stands for a conftest.py that failed, and only collecting it says more.
+        for file in [file for file in self._test_files if Path(file).is_file()]:
+            case = os.path.relpath(file, self.root)
+            wanted = may_select(case, scope)
+            if not (wanted and in_shard(f"{operator_of_test(case)}/{TEST_MODE}", scope.shard)):
+                for_others |= wanted
+                del self._test_files[file]
+        return for_others
+
+    async def list_tests(
+        self, slots: Slots, devices: list[str] | None, lanes: int, shown: CellProgress
+    ) -> None:
         """Importing a test file may touch the device, so each lane holds one."""
         listings: dict[str, Listing] = {file: [] for file in self._test_files}
         waiting = list(listings)
@@ -63,14 +79,17 @@ class Lister:
                     file = waiting.pop()
                     listings[file] = await self._collect(Source((file,), operators=False), device)
                     unlisted.discard(file)
+                    shown.done += 1
                     if not unlisted:
                         # The other lanes may be waiting for a slot that another cell holds.
                         for task in tasks:
                             task.cancel()
 
         unlisted = set(waiting)
+        shown.stage, shown.total = "listing", len(waiting)
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(lane()) for _ in range(min(lanes, len(waiting)))]
+        shown.done = shown.total = 0
         self.listing += [entry for listing in listings.values() for entry in listing]
         for case in sorted(self.uncollected):
             self.listing.append((Source((), False), Planned(operator_of_test(case), TEST_MODE, [case])))
@@ -101,7 +120,7 @@ class Lister:
             elif event["event"] == "uncollected":
                 self.uncollected[event["case"]] = Result(event["case"], event["status"], event["message"])
 
-        process = await self.workers.blank(device)
+        process = await self.workers.for_listing(source, device)
         try:
             reply = await self.workers.collect(process, source, heard)
         except DiedError as error:

@@ -64,15 +64,15 @@ class Supervisor:
             self._refuse_if_changed(self.folder.read_info())
             info.gaps = [UNFINISHED]
             self.folder.write_info(info)
-            self._shown.stage = "listing"
-            await self._lister.list_tests(self.slots, self._lanes.devices, self._lanes.count)
+            left_to_other_shards = self._lister.narrow(self.scope)
+            await self._lister.list_tests(self.slots, self._lanes.devices, self._lanes.count, self._shown)
             await self._workers.drop_roots()
             listing = select(self._lister.listing, self.scope, self.stack.cell.modes)
             self._lister.listing = []
             await self._run_cases(listing)
             self._shown.stage = "confirming"
             await confirm(listing, self._ledger, self._lanes)
-            info.gaps = gaps if listing else [*gaps, "no case was selected"]
+            info.gaps = gaps if listing or left_to_other_shards else [*gaps, "no case was selected"]
         except DiedError as error:
             raise BrokenCellError(f"The process that starts its workers was lost: {error.message}") from None
         finally:

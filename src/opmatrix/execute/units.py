@@ -1,13 +1,14 @@
 """Divides a case list into units, the pieces of work that a worker is handed."""
 
 import math
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from opmatrix.plan.names import matcher
 from opmatrix.store.manifest import Scope
-from opmatrix_cell.records import TEST_MODE, Planned, Result
+from opmatrix_cell.records import TEST_MODE, Planned, Result, operator_of_test
 
 _LARGEST_UNIT = 500
 _SMALLEST_SHARE_OF_A_FILE = 8
@@ -64,11 +65,22 @@ def select(listing: Listing, scope: Scope, modes: tuple[str, ...] | None) -> Lis
     return chosen
 
 
+def may_select(file: str, scope: Scope) -> bool:
+    """Whether a test file could hold a wanted case. Its path tells, so most need not be imported."""
+    starts = [re.split(r"[*?]", glob, maxsplit=1)[0] for glob in scope.cases] or [""]
+    return bool(
+        matcher(scope.modes)(TEST_MODE)
+        and matcher(scope.ops)(operator_of_test(file))
+        and any(file.startswith(start) or start.startswith(file) for start in starts)
+    )
+
+
+def in_shard(name: str, shard: tuple[int, int] | None) -> bool:
+    return not shard or _checksum(name) % shard[1] == shard[0] - 1
+
+
 def divide(listing: Listing, *, lanes: int, batch: bool, shard: tuple[int, int] | None) -> list[Unit]:
     """Batches and shards depend on case ids alone, so that neither can change a result."""
-
-    def is_ours(key: str) -> bool:
-        return not shard or _checksum(key) % shard[1] == shard[0] - 1
 
     units = []
     to_compile: dict[Source, list[str]] = {}
@@ -78,7 +90,7 @@ def divide(listing: Listing, *, lanes: int, batch: bool, shard: tuple[int, int] 
         name = f"{group.op}/{group.mode}"
         if group.mode == "compile":
             to_compile.setdefault(source, []).extend(group.cases)
-        elif is_ours(name):
+        elif in_shard(name, shard):
             size = (
                 share
                 if source.operators
@@ -91,7 +103,7 @@ def divide(listing: Listing, *, lanes: int, batch: bool, shard: tuple[int, int] 
                 for cases in _chunks(group.cases, min(size, _LARGEST_UNIT))
             ]
     for source, cases in to_compile.items():
-        for members in filter(lambda members: is_ours(members[0]), _batches(sorted(cases))):
+        for members in filter(lambda members: in_shard(members[0], shard), _batches(sorted(cases))):
             groups = [members] if batch else _chunks(members, 4)
             units += [Unit(source, "compile", each[0], each, together=batch) for each in groups]
     return units

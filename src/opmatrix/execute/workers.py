@@ -3,6 +3,8 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Container
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 import psutil
@@ -12,7 +14,7 @@ from opmatrix.execute.process import DiedError, Event, Process
 from opmatrix.execute.slots import VISIBLE_DEVICES
 from opmatrix.execute.units import Source
 from opmatrix.provision.stack import Stack
-from opmatrix_cell.records import Loaded, Settings
+from opmatrix_cell.records import ASCEND_HARNESS, Loaded, Settings
 
 
 class StartError(Exception):
@@ -31,6 +33,10 @@ class Workers:
         self._roots: dict[str | None, Process] = {}
         # Have collected a source, and with `True` have compiled too. None where that left threads running.
         self._parents: dict[tuple[Source, bool], Process | None] = {}
+        # Roots that have imported torch_npu's test harness too. None where that cannot be forked.
+        self._harnessed: dict[str | None, Process | None] = {}
+        # Are importing torch, to become a device's next worker. They have not touched it.
+        self._understudies: dict[str | None, Process] = {}
         self._locks: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def _new(self) -> Process:
@@ -56,9 +62,28 @@ class Workers:
                 await self.greet(device)
         return await self._new().fork_from(self._roots[device])
 
-    async def started(self, device: str | None) -> tuple[Process, Loaded]:
+    async def for_listing(self, source: Source, device: str | None) -> Process:
+        """Most Ascend tests import one harness, which takes many times longer than listing them."""
+        file = Path(source.files[0])
+        on_npu = self._settings.device == "npu" and not source.operators
+        if on_npu and file.is_file() and ASCEND_HARNESS.encode() in file.read_bytes():
+            if device not in self._harnessed:
+                process, self._harnessed[device] = await self.blank(device), None
+                with suppress(DiedError):  # The file's own import will say why.
+                    if (await process.ask("import_harness", self.limit))["forkable"]:
+                        self._harnessed[device] = process
+            if (parent := self._harnessed[device]) and not parent.closed:
+                return await self._new().fork_from(parent)
+        return await self.blank(device)
+
+    async def started(self, device: str | None, *, another_follows: bool = False) -> tuple[Process, Loaded]:
         """A process whose device has passed the floor."""
-        process = await self.blank() if self.forks else self._launch(device)
+        if self.forks:
+            process = await self.blank()
+        else:
+            process = self._understudies.pop(device) if device in self._understudies else self._launch(device)
+            if another_follows:
+                self._understudies[device] = self._launch(device)
         try:
             reply = await process.ask("start", self.limit, floor=True)
         except DiedError as error:
@@ -68,7 +93,9 @@ class Workers:
             raise StartError(reply["message"])
         return process, msgspec.convert(reply["loaded"], Loaded)
 
-    async def worker(self, source: Source, device: str | None, *, compiles: bool) -> Process:
+    async def worker(
+        self, source: Source, device: str | None, *, compiles: bool, another_follows: bool
+    ) -> Process:
         """Ready to run the source's cases. Raises DiedError if they cannot be collected again."""
         parent = self._parents.get((source, True)) if compiles else None
         if self.forks and (not parent or parent.closed):
@@ -77,7 +104,7 @@ class Workers:
             process = await self._new().fork_from(parent)
             await process.ask("start", self.limit, floor=False)
             return process
-        process, _ = await self.started(device)
+        process, _ = await self.started(device, another_follows=another_follows)
         await self.collect(process, source)
         return process
 
@@ -127,6 +154,10 @@ class Workers:
                 and self._parents.pop(key, None)
             ):
                 await parent.close()
+
+    async def drop_understudy(self, device: str | None) -> None:
+        if process := self._understudies.pop(device, None):
+            await process.close()
 
     async def drop_roots(self) -> None:
         """On a device they serve the listing alone."""

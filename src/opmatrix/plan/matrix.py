@@ -16,7 +16,9 @@ from opmatrix.plan.advice import TypedFloat, explain
 from opmatrix.plan.cells import OPINFO, Cell, expand
 from opmatrix.plan.config import Config
 from opmatrix.plan.names import matcher, suggest
+from opmatrix.plan.suites import stray_declarations
 from opmatrix.plan.versions import is_url, wheel_name
+from opmatrix_cell.records import OPERATOR_FILES
 
 LARGEST_FILE = 1 << 20
 MOST_CELLS = 1000
@@ -75,6 +77,12 @@ class Matrix:
                         f"{self.path.name}: cell {cell.name}, key `{key}`: {path} does not exist. "
                         f"{remedy}; paths are relative to {self.path.name}."
                     )
+        for suite in dict.fromkeys(suite for cell in cells for suite in cell.suites):
+            for file in stray_declarations(suite):
+                raise InputError(
+                    f"{file} declares operators, but only files named {OPERATOR_FILES} are run. "
+                    f"Rename it ops_{file.stem}.py, or _{file.name} to leave it out."
+                )
 
 
 def reports_beside(config: Path) -> Path:

@@ -30,6 +30,8 @@ class Observation:
     kernels: tuple[str, ...] = ()
     # The block used no tensor of the device.
     idle: bool = False
+    # The block asked for a memory format, and the stack kept another without a word.
+    dropped_format: bool = False
     # What a reader of a pass should know.
     remark: str = ""
 
@@ -49,6 +51,9 @@ class Device:
     def modes(self) -> tuple[Mode, ...]:
         """The modes planned here. Known without starting the device."""
         return ("eager", "out", "inplace", "backward", "compile")
+
+    def load(self) -> None:
+        """Imports what the device needs, and leaves it untouched."""
 
     def count(self) -> int:
         """How many such devices the process can see. Known without starting one."""

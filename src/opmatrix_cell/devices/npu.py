@@ -31,9 +31,12 @@ class Npu(Device):
     def modes(self) -> tuple[Mode, ...]:
         return (*super().modes, "format", "atb") if self.settings.atb else (*super().modes, "format")
 
+    def load(self) -> None:
+        importlib.import_module("torch_npu")
+
     def count(self) -> int:
         # A child of a process that has started the device hangs at its first kernel. Counting starts nothing.
-        return int(importlib.import_module("torch_npu").npu.device_count())
+        return int(torch.npu.device_count())
 
     def start(self) -> None:
         import torch_npu
@@ -44,6 +47,7 @@ class Npu(Device):
         torch.npu.matmul.allow_hf32 = False
         self.saturates = not torch_npu.npu.utils.is_support_inf_nan()
         self._declined = _declined_dtypes()
+        formats.users_choice.watch()
         self._recorder, self._logs = Recorder(), Logs()
         self._logs.mark()
 
@@ -88,9 +92,10 @@ class Npu(Device):
                 "it ran a profiler of its own, so only an operator's first CPU fallback could be seen"
             )
         if activity.cast_to_format and not formats.are_allowed():
-            seen.remark = (
-                "it asked for a private format, but torch_npu has those off and kept the base format"
-            )
+            if formats.users_choice.turned_off:
+                seen.remark = "it turned private formats off, so its tensors kept the base format"
+            else:
+                seen.dropped_format = True
         if activity.cast_to_float64 and self._narrows_float64:
             raise Declined(_NARROWED)
 

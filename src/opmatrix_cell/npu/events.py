@@ -22,6 +22,7 @@ _NO_ARITHMETIC = re.compile(
     r"aten::(to|_to_copy|copy_|contiguous|clone|item|is_nonzero|select|slice|view|reshape|expand\w*|empty\w*)"
 )
 _FLOAT64 = 7
+_FORMAT_ARGUMENT = {"npu::npu_format_cast": 1, "npu::npu_format_cast_": 1, "npu::empty_with_format": 5}
 _BASE_FORMATS = (-1, 0, 1, 2, 30)
 
 
@@ -50,8 +51,8 @@ def read(roots: Iterable[Event]) -> Activity:
             activity.touched_npu |= bool(name) or "npu" in devices
         if root.name == "aten::to":
             activity.cast_to_float64 |= _casts_to_float64(root)
-        elif root.name == "npu::npu_format_cast":
-            wanted = _inputs(root)[1]
+        elif root.name in _FORMAT_ARGUMENT:
+            wanted = _inputs(root)[_FORMAT_ARGUMENT[root.name]]
             activity.cast_to_format |= isinstance(wanted, int) and wanted not in _BASE_FORMATS
     return activity
 
