@@ -48,7 +48,9 @@ def lint(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Time opmatrix beside the plain stack. Arguments name the sections to run."""
     session.install("--editable", ".[dev]")
-    scripts = [name for name in ("devices", "report") if name in session.posargs or not session.posargs]
+    scripts = [
+        name for name in ("commands", "devices", "report") if name in session.posargs or not session.posargs
+    ]
     sections = [name for name in session.posargs if name not in scripts]
     commands = [["bench/runner.py", *sections]] if sections or not session.posargs else []
     for command in [*commands, *([f"bench/{name}.py"] for name in scripts)]:

@@ -1,5 +1,6 @@
 """The command line. Commands import their stages when called, so that `--help` stays quick."""
 
+import gc
 import io
 import os
 import sys
@@ -14,6 +15,8 @@ from opmatrix.words import printable
 def main(arguments: Sequence[str] | None = None) -> int:
     from opmatrix.cli.app import app
 
+    # Results come by the million and hold no cycles, and the collector would walk them again and again.
+    gc.set_threshold(200_000, 50)
     # An ASCII locale must not cost a report its last lines.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

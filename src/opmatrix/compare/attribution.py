@@ -76,6 +76,8 @@ def attribute(comparison: Comparison, pairs: list[tuple[Column, Column, str, str
         return
     suspects = differing_axes(before.info, after.info)
     relevant = [pair for pair in pairs if pair[2] in suspects]
+    # Where the two cells are their own proof, no other need be tried.
+    relevant.sort(key=lambda pair: pair[0] is not before or pair[1] is not after)
     for finding in comparison.findings:
         if finding.kind not in BLOCKING:
             continue
@@ -89,7 +91,7 @@ def attribute(comparison: Comparison, pairs: list[tuple[Column, Column, str, str
 
 
 def _repeats(column: Column, original: Column, rows: np.ndarray) -> bool:
-    return bool(
+    return column is original or bool(
         np.array_equal(column.status[rows], original.status[rows])
         and np.array_equal(column.inputs[rows], original.inputs[rows])
     )

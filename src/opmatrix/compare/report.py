@@ -12,7 +12,7 @@ from opmatrix.compare.inspection import weigh_inspections
 from opmatrix.compare.model import Report
 from opmatrix.compare.trace import TraceScope
 from opmatrix.compare.verdict import judge
-from opmatrix.compare.waivers import apply_waivers, review_waivers, suggest_waivers
+from opmatrix.compare.waivers import Waivers, suggest_waivers
 from opmatrix.plan.config import Waiver
 from opmatrix.store.table import Column, Table
 
@@ -37,9 +37,9 @@ def build_report(table: Table, question: Question | None = None) -> Report:
     baseline, candidate = question.baseline or table.columns[0], question.candidate or table.columns[-1]
     pairs = {(a.name, b.name): (a, b) for a, b in [*pairwise(table.columns), (baseline, candidate)]}
     comparisons = {names: compare(table.cases, *pair) for names, pair in pairs.items()}
-    evidence = single_axis_pairs(table.columns)
+    evidence, waivers = single_axis_pairs(table.columns), Waivers(question.waivers, table.cases)
     for comparison in comparisons.values():
-        apply_waivers(question.waivers, table.cases, comparison, question.today)
+        waivers.apply(comparison, question.today)
         comparison.findings = group_changes(table.cases, comparison)
         attribute(comparison, evidence)
 
@@ -51,9 +51,7 @@ def build_report(table: Table, question: Question | None = None) -> Report:
     verdict.static_breaks = static.breaks
     verdict.not_covered += static.not_covered
     if not candidate.scope.narrowing and candidate.state != "broken":
-        verdict.waiver_notes = review_waivers(
-            question.waivers, table.cases, candidate, question.today, static.waived_ops
-        )
+        verdict.waiver_notes = waivers.review(candidate, question.today, static.waived_ops)
     waivable = [finding for finding in verdict.blocking if finding.op != "*"]
     verdict.suggested_waivers = suggest_waivers(waivable, static.blocking_ops, table.cases, candidate)
     between_cells = [each for each in comparisons.values() if each.before is not each.after]

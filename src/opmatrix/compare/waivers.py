@@ -2,13 +2,14 @@
 
 import json
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import date
 
 from opmatrix.compare.model import BLOCKING, Comparison, Finding
 from opmatrix.plan.config import Waiver
-from opmatrix.plan.names import literal_glob, matcher
+from opmatrix.plan.names import literal_glob, literal_start, matcher
 from opmatrix.plan.versions import cann_in_range, package_in_range
 from opmatrix.store.manifest import CellInfo
 from opmatrix.store.table import Cases, Column
@@ -37,38 +38,51 @@ def explanation(waiver: Waiver) -> str:
     return f"{waiver.reason} ({waiver.link})" if waiver.link else waiver.reason
 
 
-def _selector(waiver: Waiver, cases: Cases) -> Callable[[int], object]:
-    case_matches, op_matches = matcher(waiver.case or ()), matcher(waiver.op or ())
-    return lambda row: op_matches(cases.ops[row]) and case_matches(cases.ids[row])
+class Waivers:
+    """The waivers of matrix.toml, each with the rows that it names."""
 
+    def __init__(self, waivers: Sequence[Waiver], cases: Cases) -> None:
+        self._cases = cases
+        self._sorted_ids = sorted(cases.ids) if waivers else []
+        self._rows_of_op: dict[str, list[int]] = defaultdict(list)
+        for row, op in enumerate(cases.ops if waivers else ()):
+            self._rows_of_op[op].append(row)
+        self._named = [(waiver, self._rows(waiver)) for waiver in waivers]
 
-def apply_waivers(waivers: Sequence[Waiver], cases: Cases, comparison: Comparison, today: date) -> None:
-    blocking = [change for change in comparison.changes if change.kind in BLOCKING]
-    for waiver in in_force(waivers, comparison.after.info, today):
-        selects = _selector(waiver, cases)
-        for change in blocking:
-            if not change.waiver and selects(change.row):
-                change.waiver = explanation(waiver)
+    def _rows(self, waiver: Waiver) -> set[int]:
+        """Hundreds of waivers must not each be tried on every case."""
+        ops = set(filter(matcher(waiver.op or ()), self._rows_of_op))
+        if not waiver.case:
+            return {row for op in ops for row in self._rows_of_op[op]}
+        cases, ids, rows = self._cases, self._sorted_ids, set[int]()
+        for glob in waiver.case:
+            start = literal_start(glob)
+            nearby = ids[
+                bisect_left(ids, start) : bisect_right(ids, start, key=lambda case: case[: len(start)])
+            ]
+            rows.update(cases.rows[case] for case in filter(matcher([glob]), nearby))
+        return {row for row in rows if cases.ops[row] in ops}
 
+    def apply(self, comparison: Comparison, today: date) -> None:
+        open_changes = {change.row: change for change in comparison.changes if change.kind in BLOCKING}
+        for waiver, rows in self._named:
+            if in_force([waiver], comparison.after.info, today):
+                for row in open_changes.keys() & rows:
+                    open_changes.pop(row).waiver = explanation(waiver)
 
-def review_waivers(
-    waivers: Sequence[Waiver], cases: Cases, candidate: Column, today: date, static_ops: Sequence[str]
-) -> list[str]:
-    """The waivers that could be removed. One for other versions than the candidate's is left alone."""
-    notes = []
-    for number, waiver in enumerate(waivers, 1):
-        label = f"Waiver {number} ({', '.join([*(waiver.op or ()), *(waiver.case or ())])})"
-        if waiver.expires and waiver.expires < today:
-            notes.append(f"{label} expired on {waiver.expires} and no longer applies.")
-        elif covers_cell(waiver, candidate.info) and not any(waives_op(waiver, op) for op in static_ops):
-            statuses = {
-                candidate.status_of(row) for row in filter(_selector(waiver, cases), range(len(cases)))
-            }
-            if not statuses:
-                notes.append(f"{label} matches no case.")
-            elif statuses <= {"pass"}:
-                notes.append(f"{label} is not needed: its cases now pass.")
-    return notes
+    def review(self, candidate: Column, today: date, static_ops: Sequence[str]) -> list[str]:
+        """The waivers that could be removed. One for other versions than the candidate's is left alone."""
+        notes = []
+        for number, (waiver, rows) in enumerate(self._named, 1):
+            label = f"Waiver {number} ({', '.join([*(waiver.op or ()), *(waiver.case or ())])})"
+            if waiver.expires and waiver.expires < today:
+                notes.append(f"{label} expired on {waiver.expires} and no longer applies.")
+            elif covers_cell(waiver, candidate.info) and not any(waives_op(waiver, op) for op in static_ops):
+                if not rows:
+                    notes.append(f"{label} matches no case.")
+                elif all(candidate.status_of(row) == "pass" for row in rows):
+                    notes.append(f"{label} is not needed: its cases now pass.")
+        return notes
 
 
 def waives_op(waiver: Waiver, op: str) -> bool:

@@ -1,12 +1,11 @@
 """Divides a case list into units, the pieces of work that a worker is handed."""
 
 import math
-import re
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from opmatrix.plan.names import matcher
+from opmatrix.plan.names import literal_start, matcher
 from opmatrix.store.manifest import Scope
 from opmatrix_cell.records import TEST_MODE, Planned, Result, operator_of_test
 
@@ -67,7 +66,7 @@ def select(listing: Listing, scope: Scope, modes: tuple[str, ...] | None) -> Lis
 
 def may_select(file: str, scope: Scope) -> bool:
     """Whether a test file could hold a wanted case. Its path tells, so most need not be imported."""
-    starts = [re.split(r"[*?]", glob, maxsplit=1)[0] for glob in scope.cases] or [""]
+    starts = list(map(literal_start, scope.cases)) or [""]
     return bool(
         matcher(scope.modes)(TEST_MODE)
         and matcher(scope.ops)(operator_of_test(file))

@@ -1,6 +1,5 @@
 """Folds the test cases of JUnit files into cells, and stores them as a run."""
 
-import gc
 import glob
 import hashlib
 import os
@@ -8,7 +7,6 @@ import shutil
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -46,7 +44,7 @@ def import_junit(sources: list[tuple[str, Path]], reports: Path) -> Table:
 
     redactor = Redactor(os.environ)
     # Staged elsewhere, so that a refused file leaves nothing behind.
-    with tempfile.TemporaryDirectory(prefix="opmatrix-import-") as staging, _without_collector():
+    with tempfile.TemporaryDirectory(prefix="opmatrix-import-") as staging:
         cells = [
             _stage(name, paths, CellFolder(Path(staging, name)), redactor) for name, paths in files.items()
         ]
@@ -54,16 +52,6 @@ def import_junit(sources: list[tuple[str, Path]], reports: Path) -> Table:
         for file in Path(staging).glob("*/*"):
             shutil.move(file, run.cell(file.parent.name).path / file.name)
     return finish_run(run)
-
-
-@contextmanager
-def _without_collector() -> Iterator[None]:
-    """The cycle collector would walk the growing list of results again and again, and find nothing."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 def _find_files(path: Path) -> list[Path]:

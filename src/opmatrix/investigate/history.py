@@ -13,7 +13,10 @@ from opmatrix.plan.names import suggest
 from opmatrix.plan.versions import CannVersion
 from opmatrix.store.folder import list_runs
 from opmatrix.store.manifest import CellInfo
+from opmatrix.store.parts import parts_of
 from opmatrix_cell.records import RESULTS, RIGHT, WRONG, Result
+
+_CELLS_FOR_ADVICE = 20
 
 
 @dataclass
@@ -56,20 +59,18 @@ class Turn:
 def find_sightings(reports: Path, op: str) -> list[Sighting]:
     """Oldest first."""
     found = []
-    known_ops: set[str] = set()
     counted: set[tuple[str, str]] = set()
-    for run in list_runs(reports):
-        for name in run.read_info().cells:
-            info, groups = run.cell(name).read_info(), list(run.cell(name).read_case_list())
-            known_ops.update(group.op for group in groups)
-            cases = [case for group in groups if group.op == op for case in group.cases]
-            # A merged run repeats the executions of its shards.
-            executions = {(name, execution) for execution in (info.execution or run.path.name).split()}
-            if cases and not info.cause and not executions <= counted:
-                found.append(Sighting(run.path.name, info, run.cell(name).results_of(cases)))
-            counted |= executions
+    parts = [part for run in list_runs(reports) for part in parts_of(run)]
+    for part in parts:
+        info = part.info
+        # A merged run repeats the executions of its shards.
+        executions = {(info.name, execution) for execution in (info.execution or part.run.id).split()}
+        if not info.cause and not executions <= counted and (cases := part.folder.cases_of(op)):
+            found.append(Sighting(part.run.id, info, part.folder.results_of(cases)))
+        counted |= executions
     if not found:
-        advice = suggest(op, sorted(known_ops), "operators") if known_ops else "Make one with `opmatrix run`."
+        known = {group.op for part in parts[-_CELLS_FOR_ADVICE:] for group in part.folder.read_case_list()}
+        advice = suggest(op, sorted(known), "operators") if known else "Make one with `opmatrix run`."
         raise InputError(f"No run in {reports} has results for {op!r}. {advice}")
     return found
 

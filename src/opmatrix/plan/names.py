@@ -27,6 +27,11 @@ def matcher(globs: Iterable[str]) -> Callable[[str], object]:
     return re.compile("|".join(fnmatch.translate(glob.replace("[", "[[]")) for glob in globs)).match
 
 
+def literal_start(glob: str) -> str:
+    """What every match begins with."""
+    return re.split(r"[*?]", glob, maxsplit=1)[0]
+
+
 def literal_glob(text: str) -> str:
     return text.replace("*", "?")
 

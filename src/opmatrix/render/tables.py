@@ -28,12 +28,17 @@ def write_csv(table: Table, path: Path) -> None:
         writer.writerow(["case", "op", "mode", "dtype", *(_inert(column.name) for column in table.columns)])
         for start in range(0, len(cases), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            dtypes = map(cases.dtype, range(len(cases))[rows])
+            dtypes = list(map(cases.dtype, range(len(cases))[rows]))
             labels = [
-                map(_inert, texts) for texts in (cases.ids[rows], cases.ops[rows], cases.modes[rows], dtypes)
+                _all_inert(texts) for texts in (cases.ids[rows], cases.ops[rows], cases.modes[rows], dtypes)
             ]
             statuses = [names[column.status[rows]].tolist() for column in table.columns]
             writer.writerows(zip(*labels, *statuses, strict=True))
+
+
+def _all_inert(texts: list[str]) -> list[str]:
+    inert = {text: _inert(text) for text in set(texts)}
+    return [inert[text] for text in texts]
 
 
 def _inert(text: str) -> str:

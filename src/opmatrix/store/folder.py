@@ -1,6 +1,7 @@
 """The files of a run folder, and how they are written."""
 
 import itertools
+import mmap
 import os
 import re
 import secrets
@@ -73,13 +74,14 @@ class CellFolder:
         """The journal in order, a slice at a time."""
         return _decode_lines(self.journal, Result)
 
+    def cases_of(self, op: str) -> list[str]:
+        groups = _lines_that_start(self.case_list, Planned, "op", op)
+        return [case for group in groups if group.op == op for case in group.cases]
+
     def results_of(self, cases: list[str]) -> dict[str, Result]:
-        """Their common prefix spares decoding most lines of other cases."""
-        plain = re.split(r"[^\w/.:-]", os.path.commonprefix(cases), maxsplit=1, flags=re.A)[0]  # noqa: RUF071
         results = {case: Result(case, "missing") for case in cases}
-        for part in _decode_lines(self.journal, Result, f'{{"case":"{plain}'.encode() if plain else b""):
-            results.update((result.case, result) for result in part if result.case in results)
-        return results
+        found = _lines_that_start(self.journal, Result, "case", os.path.commonprefix(cases))  # noqa: RUF071
+        return results | {result.case: result for result in found if result.case in results}
 
 
 @dataclass(frozen=True)
@@ -185,14 +187,29 @@ def _whole_lines(path: Path) -> Iterator[list[bytes]]:
             yield lines
 
 
-def _decode_lines(path: Path, kind: type[T], start: bytes = b"") -> Iterator[list[T]]:
-    decoder = msgspec.json.Decoder(kind)
-    for lines in _whole_lines(path):
-        chosen = [line for line in lines if line.startswith(start)] if start else lines
-        try:
-            yield decoder.decode_lines(b"".join(chosen))
-        except msgspec.DecodeError as error:
-            raise _damaged(path, error) from error
+def _decode_lines(path: Path, kind: type[T]) -> Iterator[list[T]]:
+    return (_decode(path, kind, lines) for lines in _whole_lines(path))
+
+
+def _lines_that_start(path: Path, kind: type[T], first_field: str, prefix: str) -> list[T]:
+    """Searching the bytes spares decoding the other lines. The prefix ends where JSON might spell it otherwise."""
+    if not path.exists() or not path.stat().st_size:
+        return []
+    plain = re.split(r"[^\w/.:-]", prefix, maxsplit=1, flags=re.A)[0]
+    start, lines = f'{{"{first_field}":"{plain}'.encode(), []
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        end = 0
+        # A quote inside a text is escaped, so this is found only at the start of a line.
+        while (begin := content.find(start, end)) >= 0 and (end := content.find(b"\n", begin) + 1):
+            lines.append(content[begin:end])
+    return _decode(path, kind, lines)
+
+
+def _decode(path: Path, kind: type[T], lines: list[bytes]) -> list[T]:
+    try:
+        return msgspec.json.Decoder(kind).decode_lines(b"".join(lines))
+    except msgspec.DecodeError as error:
+        raise _damaged(path, error) from error
 
 
 def _damaged(path: Path, error: Exception) -> InputError:

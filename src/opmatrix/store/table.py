@@ -31,12 +31,15 @@ class Cases:
         return len(self.ids)
 
     def add(self, group: Planned) -> list[int]:
-        fresh = [case for case in dict.fromkeys(group.cases) if case not in self.rows]
-        self.rows.update(zip(fresh, range(len(self), len(self) + len(fresh)), strict=True))
-        self.ids += fresh
-        self.ops += [group.op] * len(fresh)
-        self.modes += [group.mode] * len(fresh)
-        rows = [self.rows[case] for case in group.cases]
+        try:
+            rows = [self.rows[case] for case in group.cases]
+        except KeyError:
+            fresh = [case for case in dict.fromkeys(group.cases) if case not in self.rows]
+            self.rows.update(zip(fresh, range(len(self), len(self) + len(fresh)), strict=True))
+            self.ids += fresh
+            self.ops += [group.op] * len(fresh)
+            self.modes += [group.mode] * len(fresh)
+            return self.add(group)
         if group.varies:
             self.varying.update(rows)
         return rows
