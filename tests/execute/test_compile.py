@@ -1,8 +1,10 @@
 """Batches are a saving, and never decide a status."""
 
+import subprocess
+
 import pytest
 
-from helpers import Project
+from helpers import Project, cell_environ
 
 pytestmark = pytest.mark.xdist_group("compile")
 
@@ -38,7 +40,7 @@ def by_operator(project):
     return {case.partition("/")[0]: result for case, result in project.results().items()}
 
 
-def test_a_bad_batch_is_split_down_to_the_case_and_agrees_with_single_runs(tmp_path):
+def test_a_bad_batch_is_split_down_to_the_case_and_agrees_with_single_runs(tmp_path, torch_python):
     project = Project(tmp_path, MATRIX)
     project.write("suite/ops_compile.py", SUITE)
     expected = {"counted": "pass", "crashes": "crash", "neg": "pass", "raises": "error", "wrong": "fail"}
@@ -50,6 +52,10 @@ def test_a_bad_batch_is_split_down_to_the_case_and_agrees_with_single_runs(tmp_p
         (tmp_path / "traced").unlink()
     # Only a case that shared a failing graph is traced again.
     assert traced[0] > traced[1] > 0
+    # Our shorter probe must leave inductor with the vector code that it would have chosen.
+    ask = "from torch._inductor.cpu_vec_isa import pick_vec_isa; print(pick_vec_isa() or 'none')"
+    unaided = subprocess.check_output([torch_python("2.10.0"), "-c", ask], text=True, env=cell_environ())
+    assert project.report["cells"][0]["loaded"]["vector_isa"] == unaided.strip()
 
 
 def test_a_mode_whose_canary_fails_is_one_finding_and_its_cases_are_missing(tmp_path):

@@ -7,7 +7,16 @@ import pytest
 import standin
 
 from opmatrix.errors import BrokenCellError
-from opmatrix.execute.slots import Slots, visible_devices
+from opmatrix.execute.slots import Slots, usable_cores, visible_devices
+
+NOTES_ITS_SIBLINGS = """
+import os, pathlib
+
+def test_it():
+    own, supervisor = str(os.getpid()), os.getppid()
+    children = pathlib.Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
+    print(own, *(child for child in children if child != own), file=open("seen", "a"), flush=True)
+"""
 
 
 def test_the_visible_devices_share_the_work_and_a_bad_one_is_retired(tmp_path, torch_python):
@@ -32,6 +41,18 @@ def test_the_visible_devices_share_the_work_and_a_bad_one_is_retired(tmp_path, t
     )
     assert {device for device, _, _ in spans} == {"1", "2", "3"}
     assert all(ended <= began for (one, _, ended), (other, began, _) in pairwise(spans) if one == other)
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="it takes a core that serves no device")
+def test_the_next_worker_starts_while_this_one_runs_and_none_is_wasted(tmp_path, torch_python):
+    cann = standin.install(tmp_path / "cann", "9.0.0", torch_python("2.10.0", "2.10.0.post4"))
+    project = standin.project(tmp_path / "lab", cann, suites=["tests"])
+    for name in "ab":
+        project.write(f"tests/test_{name}.py", NOTES_ITS_SIBLINGS)
+    project.run("run")
+    first, second = (line.split() for line in (project.path / "seen").read_text().splitlines())
+    assert second[0] != first[0] and second[0] in first[1:]
+    assert second[1:] == []
 
 
 def test_two_runs_on_one_host_never_hold_the_same_device(tmp_path, monkeypatch):

@@ -158,4 +158,5 @@ def _link(library, *inputs):
 
 
 def _cc(*arguments):
-    subprocess.run(["cc", "-O1", "-fPIC", "-Wno-unused-result", *arguments], check=True)
+    options = ["-O2", "-march=native", "-fno-semantic-interposition", "-fPIC", "-Wno-unused-result"]
+    subprocess.run(["cc", *options, *arguments], check=True)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import os
 import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 
 from opmatrix_cell.devices import Device
 from opmatrix_cell.npu.modes import MODES
@@ -31,6 +35,14 @@ _LAZY_IMPORTS = {
     "backward": ("torch.fx.experimental.symbolic_shapes",),
     "compile": ("torch._dynamo", "torch._inductor.compile_fx", "torch._inductor.codegen.cpp"),
 }
+# A probe that failed for our sake would have inductor drop its vector code, and say nothing.
+_LOAD_TORCH = """
+import ctypes
+try:
+    ctypes.CDLL({library!r})
+except OSError:
+    import torch
+"""
 
 
 def missing_compiler(device: Device) -> str:
@@ -44,6 +56,10 @@ def missing_compiler(device: Device) -> str:
 def check_canary(mode: str, device: Device) -> Result:
     if mode == "compile" and missing_compiler(device):
         return Result(f"add/{mode}/float32/canary", "skipped", missing_compiler(device))
+    if (mode, device.type) == ("compile", "cpu"):
+        # An inductor that cannot be imported fails again in the case, which reports it.
+        with suppress(Exception):
+            _shorten_vector_probe()
     case, recipe = next(iter(plan(_ADD, MODES[mode]).items()))
     return check(recipe.make(case, MODES[mode]), MODES[mode], device)
 
@@ -55,11 +71,21 @@ def preload(mode: str, device: Device) -> None:
             importlib.import_module(module)
 
 
+def _vector_module() -> Any:
+    name = "torch._inductor.cpu_vec_isa"
+    return importlib.import_module(name if importlib.util.find_spec(name) else "torch._inductor.codecache")
+
+
+def _shorten_vector_probe() -> None:
+    """To try each instruction set, inductor loads a small library in a new Python, after importing all of torch."""
+    isa, library = _vector_module().VecISA, Path(torch.__file__).with_name("lib") / "libtorch.so"
+    if isa._avx_py_load.startswith("\nimport torch\n"):
+        isa._avx_py_load = _LOAD_TORCH.format(library=str(library)) + isa._avx_py_load.removeprefix(
+            "\nimport torch"
+        )
+
+
 def vector_isa() -> str:
     """The instruction set that inductor picked for the CPU."""
-    try:
-        from torch._inductor.cpu_vec_isa import pick_vec_isa
-    except ImportError:  # before torch 2.5
-        from torch._inductor.codecache import pick_vec_isa
-    picked = pick_vec_isa()
+    picked = _vector_module().pick_vec_isa()
     return str(picked) if picked else "none"

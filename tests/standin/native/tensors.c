@@ -38,7 +38,7 @@ typedef union { float number; uint32_t bits; } Single;
 Number load(int dtype, const char *from) {
     switch (dtype) {
     case FLOAT: return *(float *)from;
-    case FLOAT16: return *(_Float16 *)from;
+    case FLOAT16: return (volatile float){*(_Float16 *)from};
     case BF16: return (Single){.bits = (uint32_t)*(uint16_t *)from << 16}.number;
     case DOUBLE: return *(double *)from;
     case INT8: return *(int8_t *)from;
@@ -53,7 +53,7 @@ void store(int dtype, char *to, Number value) {
     uint32_t bits = (Single){.number = value}.bits;
     switch (dtype) {
     case FLOAT: *(float *)to = value; break;
-    case FLOAT16: *(_Float16 *)to = value; break;
+    case FLOAT16: *(_Float16 *)to = (Single){.bits = bits}.number; break;
     case BF16: *(uint16_t *)to = value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16; break;
     case DOUBLE: *(double *)to = value; break;
     case BOOL: *to = value != 0; break;
