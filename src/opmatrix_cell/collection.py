@@ -117,7 +117,7 @@ class Collection:
             user_files.prepare(files[0], settings)
             # The harness imports hypothesis, and pytest warns of a plugin that it comes too late to rewrite.
             options = "--assert=plain" if ASCEND_HARNESS in sys.modules else ""
-            _run_pytest(files, settings, [self, self.user_tests, conftests], options)
+            _run_pytest(files, settings, [self, self.user_tests, self.user_tests.threads, conftests], options)
             if reason := conftests.reason_to_skip:
                 case = os.path.relpath(files[0], settings.root)
                 self._send("uncollected", case=case, status="skipped", message=reason)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import random
-import re
 import sys
-import warnings
 import zlib
 from typing import Any, NamedTuple
 
@@ -19,6 +17,7 @@ from opmatrix_cell.npu.signatures import Declined
 from opmatrix_cell.npu.user_files import lacks_npu
 from opmatrix_cell.ops.compiled import GENERATED
 from opmatrix_cell.records import RIGHT, Result, Status
+from opmatrix_cell.threads import Threads
 
 _ONLY_IN_BASE_FORMAT = (
     "It passes by default, but only because this torch_npu ignores the private format that it asks for. "
@@ -77,7 +76,7 @@ class UserTests:
         self._device = device
         self._reports: list[pytest.TestReport] = []
         self._errors: list[BaseException] = []
-        self._thread_errors: list[str] = []
+        self.threads = Threads()
 
     def check(self, case: str, item: pytest.Item, following: pytest.Item | None) -> Result:
         """A pass that never got the format that it asked for has to be earned again, with that format."""
@@ -99,7 +98,7 @@ class UserTests:
         return second
 
     def _run(self, case: str, item: pytest.Item, following: pytest.Item | None) -> tuple[Result, Observation]:
-        self._reports, self._errors, self._thread_errors = [], [], []
+        self._reports, self._errors = [], []
         seen, late = Observation(), None
         seed_generators(case)
         # Seeding every device costs more than a small test.
@@ -118,6 +117,8 @@ class UserTests:
         formats.users_choice.turned_off = self._formats_off_after_setup
         compiled = _Compilations.so_far().since(before)
         status, message = self._outcome()
+        if (fault := self.threads.take_fault()) and status == "pass":
+            status, message = fault
         # A kernel that failed in the queue is the cause of whatever the test then saw.
         if late and (status == "pass" or not isinstance(late, Declined)):
             status, message = self._device.diagnose(late)
@@ -155,13 +156,6 @@ class UserTests:
             return "skipped", skip_reason(subtests[0])
         if "call" not in phases:
             return "missing", "a pytest plugin kept the test from running"
-        if self._thread_errors:
-            account = self._thread_errors[0]
-            raised = re.findall(r"(?m)^[\w.]*(?:Error|Exception|Failed)\b(?! in thread).*", account) or [
-                "an exception"
-            ]
-            status = "fail" if raised[-1].startswith(("AssertionError", "Failed")) else "error"
-            return status, f"in a thread of the test: {raised[-1]}\n\n{account}"
         if retried := next((report for report in self._reports if str(report.outcome) == "rerun"), None):
             return "flaky", cause_of(retried)
         return "pass", ""
@@ -174,11 +168,6 @@ class UserTests:
         if failed and self.ends_at_failure:
             # pytest then tears down every fixture, and not only the test's own.
             item.session.shouldstop = "the worker is about to be replaced"
-
-    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
-        # pytest only warns, so a check that a test makes in a thread could never fail.
-        if issubclass(warning_message.category, pytest.PytestUnhandledThreadExceptionWarning):
-            self._thread_errors.append(str(warning_message.message))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)

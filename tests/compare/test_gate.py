@@ -6,6 +6,7 @@ from render.runs import Cell, store
 from helpers import Project
 from opmatrix.cli import main
 from opmatrix.plan.matrix import load_matrix
+from opmatrix.provision.private_path import suite_hash
 from opmatrix.store.folder import encode_results
 from opmatrix.store.manifest import Scope
 from opmatrix_cell.records import Loaded, Planned, Result
@@ -106,7 +107,7 @@ def test_the_verdict_names_what_it_could_not_hold_against_the_candidate(project,
     assert main(["gate"]) == 0
     said = " ".join(capsys.readouterr().out.split())
     assert (
-        "no right answer in the candidate: added, typo; 1 failing case with no baseline result, in added"
+        "no right answer in the candidate: added, typo Not judged: 1 failing case with no baseline result, in added"
         in said
     )
 
@@ -249,3 +250,28 @@ def test_runs_of_one_cell_each_merge_in_the_order_of_the_matrix(project):
     runs = [store(project.path / "elsewhere", [cell]).path for cell in (Cell("new", BAD), Cell("old", GOOD))]
     assert main(["report", *map(str, runs)]) == 0
     assert (main(["gate"]), [cell["name"] for cell in project.report["cells"]]) == (1, ["old", "new"])
+
+
+def test_the_gate_says_what_has_been_seen_or_edited_since_its_run(project):
+    project.write("matrix.toml", MATRIX)
+    project.write("suite/ops_own.py", "")
+    stored(project, suite=suite_hash((str(project.path / "suite"),)))
+    assert (main(["gate"]), project.report["notices"]) == (0, [])
+    stored(project, BAD, Scope(ops=("fmod",)))
+    project.write("suite/test_new.py", "")
+    assert main(["gate"]) == 0
+    regressed, edited = project.report["notices"]
+    assert regressed.endswith("regressions between these cells, in fmod.") and "suite" in edited
+
+
+def test_a_shard_does_not_call_the_waivers_of_other_shards_useless(project):
+    project.write("matrix.toml", MATRIX + '[[waiver]]\nop = "elsewhere"\nreason = "known"')
+    stored(project, scope=Scope(shard=(1, 2)))
+    assert (main(["report"]), project.report["verdict"]["waiver_notes"]) == (0, [])
+
+
+def test_a_mistyped_mode_is_refused_before_the_last_report_is_withdrawn(project, capsys):
+    project.write("matrix.toml", MATRIX)
+    stored(project)
+    assert (main(["gate"]), main(["run", "--mode=eagre"]), project.latest.exists()) == (0, 2, True)
+    assert "Did you mean 'eager'?" in capsys.readouterr().err

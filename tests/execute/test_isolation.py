@@ -48,6 +48,12 @@ def in_a_thread(check):
     thread.start()
     thread.join()
 def test_wrong_in_a_thread(): in_a_thread(test_wrong)
+def test_wrong_in_a_thread_left_running(): threading.Timer(0.3, test_wrong).start()
+def test_leaves_a_daemon():
+    daemon = threading.Timer(0.2, test_wrong)
+    daemon.daemon = True
+    daemon.start()
+def test_while_that_daemon_dies(): time.sleep(0.5)
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_thread_meant_to_die(): in_a_thread(test_wrong)
 def test_wrong(): assert 1 + 1 == 3
@@ -117,6 +123,10 @@ def test_once(n):
     marker.touch()
     assert seen
 """
+NO_CASES = """
+from opmatrix_cell.ops import elementwise
+elementwise("none", "-x", None, without=["*"])
+"""
 # The length of x picks the victim among an operator's cases.
 OPERATORS = """
 import ctypes
@@ -155,6 +165,7 @@ def project(tmp_path_factory):
     project.write("tests/broken/test_behind.py", "def test_a(): pass")
     project.write("suite/ops_faults.py", OPERATORS)
     project.write("suite/ops_a_crash.py", "import os\nos.abort()")
+    project.write("suite/ops_empty.py", NO_CASES)
     project.write("suite/ops_error.py", "1 / 0")
     project.run("run", "--jobs", "2")
     return project
@@ -180,6 +191,8 @@ def results(project):
         ("test_pytest_exit", "crash", ["bye"]),
         ("test_wrong", "fail", ["assert (1 + 1) == 3"]),
         ("test_wrong_in_a_thread", "fail", ["in a thread of the test: AssertionError"]),
+        ("test_wrong_in_a_thread_left_running", "fail", ["in a thread of the test"]),
+        ("test_while_that_daemon_dies", "pass", []),
         ("test_thread_meant_to_die", "pass", []),
         ("test_raises", "error", ["KeyError"]),
         ("test_declined", "unsupported", ["not implemented for"]),
@@ -264,3 +277,7 @@ def test_no_credential_reaches_the_reports(project, results):
     assert [
         path for path in files if b"hunter2" in path.read_bytes() or b"pass123" in path.read_bytes()
     ] == []
+
+
+def test_an_operator_with_no_case_does_not_vanish(results):
+    assert "none has no case" in results["suite/ops_empty.py"].message

@@ -46,6 +46,11 @@ def test_a_new_case_leaves_most_batches_as_they_were():
     assert len(before - batches(divide(listing, lanes=2, batch=True, shard=None))) <= 2 < len(before)
 
 
+def test_asking_for_a_case_shows_that_its_file_could_not_be_collected():
+    listing = [(Source((), False), Planned(op, "test", [f"test_{op}.py"])) for op in "ab"]
+    assert select(listing, Scope(cases=("test_b.py::test_it",)), None) == listing[1:]
+
+
 def test_what_took_longest_last_time_starts_first():
     listing = [(SUITE, Planned(op, "eager", [f"{op}/eager/int8/0"])) for op in ("quick", "slow")]
     units = longest_first(

@@ -58,7 +58,7 @@ def test_the_gate_lists_only_the_static_changes_that_bear_on_it(tmp_path):
     report = report_of(tmp_path, [Cell("old", {ADD: "pass"}), Cell("new", {ADD: "pass"})])
     report.inspection = inspection("old", "new")
     assert "npu::rotary" not in printed(report, gate=True)
-    assert "1 more breaking change" in printed(report, gate=True)
+    assert "The report lists 1 breaking change" in printed(report, gate=True)
     report.inspection["changes"][0]["blocks"] = True
     assert "(blocks): npu::rotary" in printed(report, gate=True)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from opmatrix.cli.publish import VERDICT_EXITS, publish
 from opmatrix.cli.question import Asked, pose
+from opmatrix.cli.since import notices_since
 from opmatrix.compare.report import build_report
 from opmatrix.errors import EvidenceError, Exit, InputError
 from opmatrix.plan.matrix import Matrix, load_matrix, reports_beside
@@ -46,9 +47,9 @@ def judge_stored(config: Path, asked: Asked) -> Exit:
     from_named_run = candidate_run and (baseline_run or not asked.baseline)
     table = load_run(find_run(reports, candidate_run) if from_named_run else _newest_whole_run(reports))
     report = build_report(table, pose(table, asked, matrix, reports))
-    later = [run for run in list_runs(reports) if run.read_info().started > table.started]
-    if later and not from_named_run:
-        report.notices.append(f"Narrowed runs since this one, up to {later[-1].path.name}, are not judged.")
+    if not from_named_run:
+        later = [run for run in list_runs(reports) if run.read_info().started > table.started]
+        report.notices += notices_since(later, report.verdict.comparison, matrix)
     publish(report, reports, gate=True)
     return VERDICT_EXITS[report.verdict.state]
 

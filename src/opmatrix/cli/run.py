@@ -19,11 +19,12 @@ from opmatrix.errors import EvidenceError, Exit, InputError
 from opmatrix.execute.run import Execution, new_run
 from opmatrix.plan.cells import Cell
 from opmatrix.plan.matrix import Matrix, load_matrix
-from opmatrix.plan.names import matcher, split_reference
+from opmatrix.plan.names import matcher, split_reference, suggest
 from opmatrix.store.folder import RunFolder, list_runs
 from opmatrix.store.load import finish_run, load_run
 from opmatrix.store.manifest import Scope
 from opmatrix.store.table import Column, Table
+from opmatrix_cell.records import MODES, TEST_MODE
 
 
 def run_matrix(config: Path, request: Request, asked: Asked) -> Exit:
@@ -79,6 +80,9 @@ def _check_before_installing(matrix: Matrix, cells: list[Cell], scope: Scope, as
     pinned = matrix.config.baseline if split_reference(matrix.config.baseline)[0] else None
     for reference in (asked.baseline or pinned, asked.candidate):
         check_reference(reference, matrix.reports, [cell.name for cell in cells])
+    for glob in scope.modes:
+        if not any(map(matcher([glob]), modes := (*MODES, TEST_MODE))):
+            raise InputError(f"--mode {glob} matches no mode. {suggest(glob, modes, 'modes')}")
     if asked.trace:
         TraceScope.load(asked.trace)
     if scope.npu_as_cpu and (other := next((cell for cell in cells if cell.device != "cpu"), None)):
@@ -139,6 +143,7 @@ def _mention_unmatched(table: Table, scope: Scope) -> None:
     ):
         for glob in globs:
             if not any(map(matcher([glob]), names)):
-                print(f"opmatrix: {flag} {glob} selected no case.", file=sys.stderr)
+                advice = f" For a whole file, write --case '{glob}*'." if glob.endswith(".py") else ""
+                print(f"opmatrix: {flag} {glob} selected no case.{advice}", file=sys.stderr)
         if not len(cases) and globs:
             return  # The later options had nothing left to select from.

@@ -78,12 +78,14 @@ def attribute(comparison: Comparison, pairs: list[tuple[Column, Column, str, str
     relevant = [pair for pair in pairs if pair[2] in suspects]
     # Where the two cells are their own proof, no other need be tried.
     relevant.sort(key=lambda pair: pair[0] is not before or pair[1] is not after)
+    unloaded = (before.info.torch_npu, before.info.cann) != (after.info.torch_npu, after.info.cann)
+    rest = "nothing else that was loaded" if unloaded and after.info.device != "npu" else "nothing else"
     for finding in comparison.findings:
         if finding.kind not in BLOCKING:
             continue
         rows = np.array([change.row for change in finding.changes])
         proofs = (
-            f"{how}: {first.name} and {second.name} differ in nothing else."
+            f"{how}: {first.name} and {second.name} differ in {rest}."
             for first, second, _, how in relevant
             if _repeats(first, before, rows) and _repeats(second, after, rows)
         )

@@ -63,6 +63,8 @@ class Verdict:
     # The profile, modes and trace that the verdict is about.
     scope: str
     not_covered: list[str]
+    # What blocks nothing by the rules, and that a reader could still take for sound.
+    cautions: list[str]
     # Waivers that have expired, match nothing or now pass, a sentence each.
     waiver_notes: list[str] = field(default_factory=list)
     # TOML that would waive the blocking findings.

@@ -50,7 +50,7 @@ def build_report(table: Table, question: Question | None = None) -> Report:
     )
     verdict.static_breaks = static.breaks
     verdict.not_covered += static.not_covered
-    if not candidate.scope.narrowing and candidate.state != "broken":
+    if not (candidate.scope.narrowing or candidate.info.cause or candidate.info.gaps):
         verdict.waiver_notes = waivers.review(candidate, question.today, static.waived_ops)
     waivable = [finding for finding in verdict.blocking if finding.op != "*"]
     verdict.suggested_waivers = suggest_waivers(waivable, static.blocking_ops, table.cases, candidate)

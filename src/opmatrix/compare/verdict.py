@@ -33,7 +33,8 @@ def judge(cases: Cases, comparison: Comparison, device: str | None, trace: Trace
         gaps=list(dict.fromkeys(gaps)),
         blocking=blocking,
         scope=_scope(cases, candidate, trace),
-        not_covered=[*_not_covered(cases, candidate, trace), *_unjudged(cases, comparison, in_scope)],
+        not_covered=_not_covered(cases, candidate, trace),
+        cautions=list(_cautions(cases, comparison, in_scope)),
     )
 
 
@@ -78,6 +79,9 @@ def _pair_gaps(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> It
     for file in _uncollected(cases, candidate):
         if PurePath(file).match(OPERATOR_FILES) or not file.endswith(".py"):
             yield f"{file} could not be collected in {candidate.name}, so what it holds did not run."
+    if len(cases) and not in_scope.any():
+        yield "The suite has no case for any operator of the trace. Declare some, or judge without it."
+        return
     compared = in_scope.copy()
     compared[comparison.uncompared] = False
     if not (compared & baseline.has(RIGHT) & ~candidate.has([ABSENT])).any():
@@ -129,8 +133,8 @@ def _not_covered(cases: Cases, candidate: Column, trace: TraceScope | None) -> l
     missing = [*_NEVER_COVERED, *(f"mode {mode}" for mode in MODES if mode not in ran)]
     if info.cann_was_spared:
         missing.insert(0, "CANN and the NPU")
-    if files := _uncollected(cases, candidate):
-        missing.append(f"test files that could not be collected: {listed(files)}")
+    if "compile" in ran and candidate.scope.profile == "quick":
+        missing.append("all but about one compile case of each operator")
     if not candidate.scope.timing:
         missing.append("speed")
     if trace and (uncovered := trace.uncovered(cases, candidate)):
@@ -138,8 +142,7 @@ def _not_covered(cases: Cases, candidate: Column, trace: TraceScope | None) -> l
     return missing
 
 
-def _unjudged(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> Iterator[str]:
-    """What blocks nothing by the rules, and that a reader could still take for sound."""
+def _cautions(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> Iterator[str]:
     baseline, candidate = comparison.before, comparison.after
     if "broken" in (baseline.state, candidate.state):
         return
@@ -147,6 +150,8 @@ def _unjudged(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> Ite
     def ops(rows: np.ndarray) -> set[str]:
         return {cases.ops[row] for row in np.flatnonzero(rows).tolist()}
 
+    if files := _uncollected(cases, candidate):
+        yield f"test files that could not be collected: {listed(files)}"
     if never_right := ops(in_scope & ~candidate.has([ABSENT, "missing"])) - ops(candidate.has(RIGHT)):
         yield f"operators with no right answer in the candidate: {listed(sorted(never_right))}"
     no_baseline = in_scope & candidate.has(WRONG) & baseline.has([ABSENT, "skipped"])

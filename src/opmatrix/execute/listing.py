@@ -10,10 +10,8 @@ from opmatrix.execute.progress import CellProgress
 from opmatrix.execute.slots import Slots
 from opmatrix.execute.units import Listing, Source, in_shard, may_select
 from opmatrix.execute.workers import Workers
-from opmatrix.hashing import digest, file_sha256
 from opmatrix.plan.cells import OPINFO
-from opmatrix.plan.suites import python_files
-from opmatrix.provision.private_path import IN_CELL_PACKAGES, package_folder
+from opmatrix.provision.private_path import package_folder
 from opmatrix.store.manifest import Scope
 from opmatrix_cell.records import TEST_MODE, Planned, Result, operator_of_test
 
@@ -24,13 +22,6 @@ def suite_path(suite: str) -> str:
         if suite == OPINFO
         else suite
     )
-
-
-def suite_hash(suites: tuple[str, ...]) -> str:
-    """Covers our in-cell code too."""
-    tops = [*map(package_folder, IN_CELL_PACKAGES), *(Path(suite) for suite in suites if suite != OPINFO)]
-    hashes = [{os.path.relpath(file, top): file_sha256(file) for file in python_files(top)} for top in tops]
-    return digest([hashes, OPINFO in suites])
 
 
 @dataclass

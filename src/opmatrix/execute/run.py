@@ -17,7 +17,6 @@ from typing import TypeVar
 import msgspec
 
 from opmatrix.errors import BrokenCellError, EvidenceError
-from opmatrix.execute.listing import suite_hash
 from opmatrix.execute.progress import CellProgress, Progress
 from opmatrix.execute.slots import Slots
 from opmatrix.execute.supervisor import UNFINISHED, Supervisor
@@ -109,7 +108,6 @@ class Execution:
             shown.stage = "installing"
             stack = await _in_background(partial(self._provision, cell, redactor))
             info = stack.info
-            info.suite = suite_hash(cell.suites)
             info.execution = f"{self.run.path.name}:{first.name}"
             inspecting = asyncio.ensure_future(self._inspect(stack, slots, redactor))
             if self.inspect_only:

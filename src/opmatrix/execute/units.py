@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from opmatrix.plan.names import literal_start, matcher
 from opmatrix.store.manifest import Scope
@@ -57,8 +58,10 @@ def select(listing: Listing, scope: Scope, modes: tuple[str, ...] | None) -> Lis
     for source, group in listing:
         in_config = not modes or group.mode in (*modes, TEST_MODE)
         if in_config and op_wanted(group.op) and mode_wanted(group.mode):
+            # A file that could not be collected stands for any case that was asked of it.
+            wanted = case_wanted if source.files else partial(may_select, scope=scope)
             # Overlapping entries of `suites` list a case twice.
-            cases = [case for case in filter(case_wanted, group.cases) if case not in seen]
+            cases = [case for case in filter(wanted, group.cases) if case not in seen]
             seen.update(cases)
             chosen += [(source, replace(group, cases=cases))] if cases else []
     return chosen

@@ -20,7 +20,7 @@ from opmatrix.provision.cann.variables import without_cann
 from opmatrix.provision.cann.verify import verify_loaded
 from opmatrix.provision.environment import ensure_environment
 from opmatrix.provision.inventory import Inventory, take_inventory
-from opmatrix.provision.private_path import missing_tools, own_code
+from opmatrix.provision.private_path import missing_tools, own_code, suite_hash
 from opmatrix.provision.recipe import recipe_for
 from opmatrix.redact import Redactor
 from opmatrix.store.manifest import CellInfo
@@ -137,6 +137,7 @@ def provision(
         recipe = recipe_for(cell, matrix.cache, environ)
         inventory = ensure_environment(cell.name, recipe, matrix.cache, environ, say=say, log=log)
     info = _installed_info(cell, inventory)
+    info.suite = suite_hash(cell.suites)
     stack = Stack(cell, info, inventory.python, variables, private_path, inventory=inventory, cann=cann)
     if cell.device == "npu":
         extras = equip(cell, cann, info, inventory, matrix, variables, compiles=compiles and cell.compiles)

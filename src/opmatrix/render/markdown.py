@@ -131,6 +131,7 @@ def _scope(report: Report) -> Iterator[list[str]]:
         f"Run {report.table.run}: {verdict.scope}",
         f"The candidate's results: {summary.counts_text(verdict.comparison.after.counts)}",
         f"Not covered: {'; '.join(verdict.not_covered)}" if verdict.not_covered else "",
+        *(f"Not judged: {caution}" for caution in verdict.cautions),
         *verdict.waiver_notes,
         *(f"{summary.pair_text(each)}: {each.note}" for each in report.comparisons if each.note),
     ]

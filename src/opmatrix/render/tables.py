@@ -60,7 +60,7 @@ def write_json(report: Report, path: Path) -> None:
             "run": report.table.run,
             "scope": verdict.scope,
             "counts": verdict.comparison.after.counts,
-            "not_covered": verdict.not_covered,
+            "not_covered": verdict.not_covered + verdict.cautions,
             "waiver_notes": verdict.waiver_notes,
         },
         "notices": report.notices,

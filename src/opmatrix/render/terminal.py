@@ -39,7 +39,9 @@ def print_summary(report: Report, console: Console, page: Path, *, gate: bool) -
     _print_findings(report, console)
     if report.inspection:
         breaking = summary.static_changes(report)[0]
-        decisive = [change for change in breaking if change["blocks"] or change["waiver"] or not gate]
+        # The wheels are not what a verdict or a run of a few cases is asked about.
+        brief = gate or report.verdict.comparison.after.scope.narrowing
+        decisive = [change for change in breaking if change["blocks"] or change["waiver"] or not brief]
         _print_static(report, console, decisive[:MOST_STATIC_CHANGES], width=200)
     _print_verdict(report, console, gate=gate)
     _print_changed_ops(report, console)
@@ -116,7 +118,13 @@ def _print_static(report: Report, console: Console, shown: list[dict[str, Any]],
                 Text.assemble(kind, mark, ": ", one_line(f"{change['op']}: {change['detail']}", width)),
             )
     breaking, harmless = summary.static_changes(report)
-    _say_more(console, len(breaking) - len(shown), "more breaking change")
+    if breaking and not shown:
+        _say(
+            console,
+            f"Nothing here blocks. The report lists {plural(len(breaking), 'breaking change')}.",
+        )
+    else:
+        _say_more(console, len(breaking) - len(shown), "more breaking change")
     if harmless:
         _say(console, one_line(harmless))
 
@@ -140,6 +148,7 @@ def _print_verdict(report: Report, console: Console, *, gate: bool) -> None:
     for name, value in facts.items():
         if value:
             _say(console, one_line(value, 1000), bullet=f"{name + ':':<13}")
+    _say_each(console, verdict.cautions, bullet="Not judged:  ", style="yellow")
     _say_each(console, verdict.waiver_notes, style="yellow")
     if gate and verdict.suggested_waivers:
         _heading(console, "To accept these findings, give each a reason and add it to matrix.toml:")
@@ -155,6 +164,7 @@ def _print_changed_ops(report: Report, console: Console) -> None:
 
     _heading(console, "What changed")
     if changed:
+        _say(console, Text("Counting only the cases that changed.", "dim"))
         table = Table(box=_RULE_UNDER_HEADINGS, show_edge=False, collapse_padding=True, padding=(0, 1))
         table.add_column("op", overflow="fold")
         for column in columns:

@@ -17,7 +17,7 @@ from opmatrix_cell.ops import canary, declare, repro
 from opmatrix_cell.ops.cases import Case
 from opmatrix_cell.ops.check import check, check_compiled
 from opmatrix_cell.ops.declare import DeclarationError, Operator
-from opmatrix_cell.ops.plan import Recipe, forms_in, plan
+from opmatrix_cell.ops.plan import Recipe, forms_in, has_cases, plan
 from opmatrix_cell.records import OPERATOR_FILES, RIGHT, Result, Settings
 
 _FILE_OF = pytest.StashKey[dict[str, str]]()
@@ -82,6 +82,11 @@ class OperatorFile(pytest.File):
         for operator in operators:
             if not is_selected(operator.name, settings):
                 continue
+            if not has_cases(operator):
+                raise self.CollectError(
+                    f"{operator.name} has no case, so nothing of it would be checked: "
+                    "correct its `dtypes`, `variants` or `without`, or remove it"
+                )
             for mode in (MODES[name] for name in device_for(settings).modes):
                 if forms_in(operator, mode, settings.device):
                     name = f"{operator.name}/{mode.name}"

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import fnmatch
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from opmatrix_cell.ops.cases import Case
 from opmatrix_cell.ops.declare import DeclarationError, Form, Operator
-from opmatrix_cell.ops.modes import Mode
+from opmatrix_cell.ops.modes import MODES, Mode
 from opmatrix_cell.ops.rules import Variant
 from opmatrix_cell.ops.tolerance import CHAINED
 
@@ -63,6 +64,16 @@ def _exclusions(form: Form) -> tuple[str, ...]:
     return (*form.without, *(["*/float16/*scaled-up"] if form.accuracy is CHAINED else []))
 
 
+def _wanted(form: Form, mode: Mode) -> Iterator[tuple[str, Recipe]]:
+    excluded = re.compile("|".join(map(fnmatch.translate, _exclusions(form))) or "(?!)")
+    return ((name, recipe) for name, recipe in _recipes(form, mode) if not excluded.match(name))
+
+
+def has_cases(operator: Operator) -> bool:
+    pairs = itertools.product(operator.forms, MODES.values())
+    return any(any(_wanted(form, mode)) for form, mode in pairs if mode.applies(operator.name, form))
+
+
 def forms_in(operator: Operator, mode: Mode, device_type: str) -> list[Form]:
     return [
         mode.adapt(operator.name, form)
@@ -77,12 +88,8 @@ def plan(
     """The recipes by case id, in a fixed order."""
     planned: dict[str, Recipe] = {}
     for form in forms_in(operator, mode, device_type):
-        excluded = re.compile("|".join(map(fnmatch.translate, _exclusions(form))) or "(?!)")
-        for name, recipe in _recipes(form, mode):
-            if (
-                not excluded.match(name)
-                and planned.setdefault(f"{operator.name}/{name}", recipe) is not recipe
-            ):
+        for name, recipe in _wanted(form, mode):
+            if planned.setdefault(f"{operator.name}/{name}", recipe) is not recipe:
                 raise DeclarationError(
                     f"{operator.name}/{name} is declared twice: rename a variant or option"
                 )
