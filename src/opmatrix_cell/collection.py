@@ -146,6 +146,8 @@ class Collection:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
         for item in session.items:
+            if user_files.is_imported_helper(item):
+                continue
             if not isinstance(item, CaseGroup):
                 self._tests[self._id(item)] = item
             elif item.mode in self._device.modes:

@@ -28,7 +28,9 @@ def test_first(): pass
 def test_segfault():
     os.write(2, b"native last words")
     ctypes.string_at(0)
-def test_abort(): os.abort()
+def test_abort():
+    os.write(2, b"what(): the cause\\n" + b"frame #1: <unknown function> + 0x1a307b7\\n" * 300)
+    os.abort()
 def test_sigfpe(): os.kill(os.getpid(), signal.SIGFPE)
 def test_sigkill(): os.kill(os.getpid(), signal.SIGKILL)
 def test_exit_zero(): os._exit(0)
@@ -181,7 +183,7 @@ def results(project):
     [
         ("test_first", "pass", []),
         ("test_segfault", "crash", ["SIGSEGV", "native last words", "in test_segfault"]),
-        ("test_abort", "crash", ["SIGABRT", "in test_abort"]),
+        ("test_abort", "crash", ["SIGABRT", "what(): the cause", "in test_abort"]),
         ("test_sigfpe", "crash", ["SIGFPE"]),
         ("test_sigkill", "crash", ["SIGKILL"]),
         ("test_exit_zero", "crash", ["exited with status 0"]),

@@ -194,7 +194,8 @@ class Process:
         lines = [
             line
             for line in text.splitlines()
-            if not line.startswith("Extension modules:")
+            # An uncaught C++ exception is followed by enough frames to push its own words out.
+            if not line.startswith(("Extension modules:", "frame #"))
             and not (line.startswith("  File") and any(n in line for n in noise))
         ]
         return "\n".join(lines)[-_LONGEST_OUTPUT:].strip()

@@ -54,3 +54,9 @@ def lacks_npu(cause: str, settings: Settings) -> str:
     if settings.npu_as_cpu:
         return f"needs an NPU, since --npu-as-cpu does not imitate all that it uses\n{cause}"
     return f"needs an NPU, and this cell runs on {settings.device}; --npu-as-cpu rehearses it on the CPU"
+
+
+def is_imported_helper(item: object) -> bool:
+    """torch_npu's harness has a function named as a test, and pytest collects it from each file that imports it."""
+    function, harness = getattr(item, "function", None), sys.modules.get("torch_npu.testing.common_utils")
+    return function is not None and function is getattr(harness, "test_2args_broadcast", None)
