@@ -31,7 +31,7 @@ from opmatrix_cell.ops.declare import Operator
 from opmatrix_cell.ops.modes import MODES, Mode
 from opmatrix_cell.ops.plan import plan
 from opmatrix_cell.ops.trial import Trial
-from opmatrix_cell.records import Result, Settings
+from opmatrix_cell.records import OPERATOR_FILES, Result, Settings
 
 TARGET = 0.99
 DEVICE = Device(Settings())
@@ -174,7 +174,7 @@ def main(globs: list[str]) -> int:
     torch.set_num_threads(1)
     canary.preload("backward", DEVICE)
     importlib.import_module("torch.testing")
-    files = sorted(Path(str(importlib.resources.files("opmatrix_suite"))).glob(declare.FILES))
+    files = sorted(Path(str(importlib.resources.files("opmatrix_suite"))).glob(OPERATOR_FILES))
     operators = [
         operator
         for file in files

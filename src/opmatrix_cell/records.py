@@ -21,6 +21,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 # The mode column of a user's own pytest test or an imported one.
 TEST_MODE = "test"
 OPERATOR_FILES = "ops_*.py"
+NO_TESTS = "pytest finds no test in this file"
 ASCEND_HARNESS = "torch_npu.testing.testcase"
 
 

@@ -101,13 +101,14 @@ class UserTests:
         self._reports, self._errors = [], []
         seen, late = Observation(), None
         seed_generators(case)
-        # Seeding every device costs more than a small test.
-        (torch.default_generator if self._device.type == "cpu" else torch).manual_seed(random.getrandbits(32))
         if "torch._dynamo" in sys.modules:
             # After eight recompiles of one function, dynamo runs it eagerly and says nothing.
             torch._dynamo.reset()
         before = _Compilations.so_far()
         try:
+            # Seeding every device costs more than a small test.
+            generators = torch.default_generator if self._device.type == "cpu" else torch
+            generators.manual_seed(random.getrandbits(32))
             # Fixtures launch kernels too.
             with self._device.observe() as seen:
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
@@ -126,9 +127,8 @@ class UserTests:
             status, message = self._kind_of_pass(seen, compiled)
         elif reason := lacks_npu(message, self._device.settings):
             status, message = "skipped", reason
-        return Result(
-            case, status, message, kernels=seen.kernels + (GENERATED,) * bool(compiled.kernels)
-        ), seen
+        kernels = seen.kernels + (GENERATED,) * bool(compiled.kernels)
+        return Result(case, status, message, kernels=kernels), seen
 
     def _kind_of_pass(self, seen: Observation, compiled: _Compilations) -> tuple[Status, str]:
         if seen.idle:

@@ -7,9 +7,9 @@ from helpers import Project
 from opmatrix.cli import main
 from opmatrix.plan.matrix import load_matrix
 from opmatrix.provision.private_path import suite_hash
-from opmatrix.store.folder import encode_results
+from opmatrix.store.folder import RunFolder, encode_results
 from opmatrix.store.manifest import Scope
-from opmatrix_cell.records import Loaded, Planned, Result
+from opmatrix_cell.records import NO_TESTS, Loaded, Planned, Result
 
 ADD, FMOD, FMOD_INT = "add/eager/float32/a", "fmod/eager/float32/a", "fmod/eager/int64/a"
 GOOD = dict.fromkeys([ADD, FMOD, FMOD_INT], "pass")
@@ -275,3 +275,11 @@ def test_a_mistyped_mode_is_refused_before_the_last_report_is_withdrawn(project,
     stored(project)
     assert (main(["gate"]), main(["run", "--mode=eagre"]), project.latest.exists()) == (0, 2, True)
     assert "Did you mean 'eager'?" in capsys.readouterr().err
+
+
+def test_a_helper_named_as_a_test_file_does_not_cost_the_verdict(project):
+    run = RunFolder(project.path / "reports" / "runs" / stored(project))
+    folder = run.cell("new")
+    folder.write_case_list([*folder.read_case_list(), Planned("helpers", "test", ["test_helpers.py"])])
+    folder.append(encode_results([Result("test_helpers.py", "skipped", NO_TESTS)]))
+    assert main(["gate"]) == 0

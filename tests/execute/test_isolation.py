@@ -162,6 +162,7 @@ def project(tmp_path_factory):
     project.write("tests/test_once.py", ONCE)
     project.write("tests/test_import_error.py", "import no_such_module\ndef test_a(): pass")
     project.write("tests/test_import_crash.py", "import os\nos.abort()")
+    project.write("tests/test_none.py", "@(lambda cls: None)\nclass TestLost:\n    def test_a(self): pass")
     project.write("tests/test_import_skip.py", "import pytest\npytest.importorskip('no_such_module')")
     project.write("tests/broken/conftest.py", "raise ValueError('bad conftest')")
     project.write("tests/broken/test_behind.py", "def test_a(): pass")
@@ -283,3 +284,8 @@ def test_no_credential_reaches_the_reports(project, results):
 
 def test_an_operator_with_no_case_does_not_vanish(results):
     assert "none has no case" in results["suite/ops_empty.py"].message
+
+
+def test_a_file_whose_tests_pytest_cannot_see_does_not_vanish(project, results):
+    assert results["tests/test_none.py"].status == "skipped"
+    assert "pytest finds no test: tests/test_none.py" in " ".join(project.report["verdict"]["not_covered"])

@@ -10,7 +10,7 @@ from opmatrix.compare.model import Comparison, Finding, Verdict
 from opmatrix.compare.trace import TraceScope
 from opmatrix.store.table import ABSENT, Cases, Column
 from opmatrix.words import listed, plural
-from opmatrix_cell.records import MODES, OPERATOR_FILES, RIGHT, TEST_MODE, WRONG
+from opmatrix_cell.records import MODES, NO_TESTS, OPERATOR_FILES, RIGHT, TEST_MODE, WRONG
 
 _NEVER_COVERED = ("collectives", "graph mode")
 
@@ -73,7 +73,9 @@ def _pair_gaps(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> It
     if baseline is candidate or executions[0] & executions[1]:
         yield f"The baseline {baseline.name} and the candidate {candidate.name} are one execution."
     passed = _modes(cases, candidate.has(["pass"]))
-    for mode in dict.fromkeys([*_modes(cases, ~candidate.has([ABSENT])), *(candidate.info.modes or ())]):
+    planned = ~candidate.has([ABSENT])
+    planned[_empty_files(candidate)] = False
+    for mode in dict.fromkeys([*_modes(cases, planned), *(candidate.info.modes or ())]):
         if mode not in passed:
             yield f"No {mode} case passed in {candidate.name}{_first_reason(cases, candidate, mode)}"
     for file in _uncollected(cases, candidate):
@@ -103,6 +105,10 @@ def _uncollected(cases: Cases, column: Column) -> list[str]:
         return []
     rows = np.flatnonzero(column.has(WRONG)).tolist()
     return [cases.ids[row] for row in rows if cases.modes[row] == TEST_MODE and "::" not in cases.ids[row]]
+
+
+def _empty_files(column: Column) -> list[int]:
+    return [row for row, result in column.details.items() if result.message == NO_TESTS]
 
 
 def _modes(cases: Cases, rows: np.ndarray) -> list[str]:
@@ -152,6 +158,8 @@ def _cautions(cases: Cases, comparison: Comparison, in_scope: np.ndarray) -> Ite
 
     if files := _uncollected(cases, candidate):
         yield f"test files that could not be collected: {listed(files)}"
+    if empty := _empty_files(candidate):
+        yield f"files in which pytest finds no test: {listed(cases.ids[row] for row in empty)}"
     if never_right := ops(in_scope & ~candidate.has([ABSENT, "missing"])) - ops(candidate.has(RIGHT)):
         yield f"operators with no right answer in the candidate: {listed(sorted(never_right))}"
     no_baseline = in_scope & candidate.has(WRONG) & baseline.has([ABSENT, "skipped"])

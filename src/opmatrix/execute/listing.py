@@ -13,7 +13,7 @@ from opmatrix.execute.workers import Workers
 from opmatrix.plan.cells import OPINFO
 from opmatrix.provision.private_path import package_folder
 from opmatrix.store.manifest import Scope
-from opmatrix_cell.records import TEST_MODE, Planned, Result, operator_of_test
+from opmatrix_cell.records import NO_TESTS, TEST_MODE, Planned, Result, operator_of_test
 
 
 def suite_path(suite: str) -> str:
@@ -100,15 +100,16 @@ class Lister:
 
     async def _collect(self, source: Source, device: str | None) -> Listing:
         listing: Listing = []
-        current = source.files[0]
+        current, has_trouble = source.files[0], False
 
         def heard(event: Event) -> None:
-            nonlocal current
+            nonlocal current, has_trouble
             if event["event"] == "collecting" and event["file"] in source.files:
                 current = event["file"]
             elif event["event"] == "planned":
                 listing.append((source, Planned(**event["group"])))
             elif event["event"] == "uncollected":
+                has_trouble = True
                 self.uncollected[event["case"]] = Result(event["case"], event["status"], event["message"])
 
         process = await self.workers.for_listing(source, device)
@@ -120,8 +121,11 @@ class Lister:
             return await self._collect(Source(others, source.operators), device) if others else []
         if source.operators:
             await self.workers.keep_as_parent(process, source, reply)
-        else:
-            await process.close()
+            return listing
+        await process.close()
+        if not (listing or has_trouble):
+            case = os.path.relpath(current, self.root)
+            self.uncollected[case] = Result(case, "skipped", NO_TESTS)
         return listing
 
     def _blame(self, path: str, error: DiedError) -> None:

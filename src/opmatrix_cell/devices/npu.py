@@ -36,6 +36,7 @@ class Npu(Device):
 
     def count(self) -> int:
         # A child of a process that has started the device hangs at its first kernel. Counting starts nothing.
+        self.load()
         return int(torch.npu.device_count())
 
     def start(self) -> None:
