@@ -63,7 +63,7 @@ def show(project: Project, command: str, label: str = "") -> None:
 
 
 def on_stored_runs(folder: Path, cells: int, cases: int, runs: int, waivers: int, steps: int) -> None:
-    print(f"{cells} cells x {cases:,} cases, {runs} stored runs, {waivers} waivers, a model of {steps} steps")
+    print(f"{cells} cells x {cases:,} cases; stored runs: {runs}; waivers: {waivers}; traced steps: {steps}")
     project = stored_project(folder, cells, cases, runs, waivers)
     for command in ("init", "schema", "jobs --shards 8", "nox -l", "doctor", "prune --dry-run"):
         show(project, command)

@@ -16,8 +16,8 @@ import numpy as np
 from measure import Cost, measure
 from playwright.sync_api import Browser, sync_playwright
 
+from opmatrix import cli
 from opmatrix.compare.report import build_report
-from opmatrix.importing.run import import_junit
 from opmatrix.render.outputs import write_outputs
 from opmatrix.store.folder import RunFolder, encode_results, find_run
 from opmatrix.store.load import finish_run
@@ -191,10 +191,8 @@ def from_run(_: argparse.Namespace) -> None:
 
 
 def from_xml(_: argparse.Namespace) -> None:
-    """All that `opmatrix import` does."""
-    table = import_junit([(path.stem, path) for path in sorted(Path("xml").iterdir())], Path("imported"))
-    Path("from-xml").mkdir()
-    write_outputs(build_report(table), Path("from-xml"), trend=[], gate=True)
+    sources = [f"{path.stem}={path}" for path in sorted(Path("xml").iterdir())]
+    sys.exit(cli.main(["import", "--config", "from-xml/matrix.toml", *sources]))
 
 
 STEPS = {"generate": generate, "from-run": from_run, "from-xml": from_xml}

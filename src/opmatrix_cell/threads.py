@@ -26,7 +26,7 @@ class Threads:
     def take_fault(self) -> tuple[Status, str] | None:
         """Call it after each test."""
         accounts, self._accounts = self._accounts, []
-        self._left_behind.update(thread.name for thread in threading.enumerate())
+        self._left_behind = {thread.name for thread in threading.enumerate()}
         if not accounts:
             return None
         *_, raised = ["an exception", *_RAISED.findall(accounts[0])]

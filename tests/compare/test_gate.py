@@ -6,7 +6,7 @@ from render.runs import Cell, store
 from helpers import Project
 from opmatrix.cli import main
 from opmatrix.plan.matrix import load_matrix
-from opmatrix.provision.private_path import suite_hash
+from opmatrix.provision.suite import suite_hash
 from opmatrix.store.folder import RunFolder, encode_results
 from opmatrix.store.manifest import Scope
 from opmatrix_cell.records import NO_TESTS, Loaded, Planned, Result

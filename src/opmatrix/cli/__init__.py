@@ -8,8 +8,6 @@ import traceback
 from collections.abc import Sequence
 
 from opmatrix.errors import Exit, OpmatrixError
-from opmatrix.redact import Redactor
-from opmatrix.words import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,4 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _complain(message: str) -> None:
+    from opmatrix.redact import Redactor
+    from opmatrix.words import printable
+
     print(f"opmatrix: {printable(Redactor(os.environ).text(message))}", file=sys.stderr)

@@ -8,7 +8,7 @@ from opmatrix.compare.report import Question, build_report
 from opmatrix.errors import InputError
 from opmatrix.plan.cells import OPINFO
 from opmatrix.plan.matrix import Matrix
-from opmatrix.provision.private_path import suite_hash
+from opmatrix.provision.suite import suite_hash
 from opmatrix.store.folder import RunFolder
 from opmatrix.store.load import load_run
 from opmatrix.store.table import Column

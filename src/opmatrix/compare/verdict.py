@@ -137,7 +137,7 @@ def _not_covered(cases: Cases, candidate: Column, trace: TraceScope | None) -> l
     info = candidate.info
     ran = _modes(cases, ~candidate.has([ABSENT, "skipped", "missing"]))
     missing = [*_NEVER_COVERED, *(f"mode {mode}" for mode in MODES if mode not in ran)]
-    if info.cann_was_spared:
+    if info.leaves_cann_untested:
         missing.insert(0, "CANN and the NPU")
     if "compile" in ran and candidate.scope.profile == "quick":
         missing.append("all but about one compile case of each operator")

@@ -1,6 +1,5 @@
 """The folders through which our code, and any test tool that a cell lacks, reach that cell."""
 
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib.util import find_spec
@@ -9,9 +8,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from opmatrix.errors import BrokenCellError
-from opmatrix.hashing import digest, file_sha256
-from opmatrix.plan.cells import OPINFO
-from opmatrix.plan.suites import python_files
+from opmatrix.hashing import digest
 from opmatrix.processes import run_tied
 from opmatrix.provision.cache import filled_once
 from opmatrix.provision.index import installer_settings, uv_complaint
@@ -72,10 +69,3 @@ def install_beside(
             raise BrokenCellError(f"{failure}\n{uv_complaint(output.splitlines())}")
 
     return filled_once(folder, install)
-
-
-def suite_hash(suites: tuple[str, ...]) -> str:
-    """Covers our in-cell code too."""
-    tops = [*map(package_folder, IN_CELL_PACKAGES), *(Path(suite) for suite in suites if suite != OPINFO)]
-    hashes = [{os.path.relpath(file, top): file_sha256(file) for file in python_files(top)} for top in tops]
-    return digest([hashes, OPINFO in suites])

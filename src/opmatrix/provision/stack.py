@@ -20,8 +20,9 @@ from opmatrix.provision.cann.variables import without_cann
 from opmatrix.provision.cann.verify import verify_loaded
 from opmatrix.provision.environment import ensure_environment
 from opmatrix.provision.inventory import Inventory, take_inventory
-from opmatrix.provision.private_path import missing_tools, own_code, suite_hash
+from opmatrix.provision.private_path import missing_tools, own_code
 from opmatrix.provision.recipe import recipe_for
+from opmatrix.provision.suite import suite_hash
 from opmatrix.redact import Redactor
 from opmatrix.store.manifest import CellInfo
 from opmatrix_cell.records import Loaded

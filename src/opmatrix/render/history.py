@@ -24,7 +24,7 @@ def print_history(
     def say(text: str, style: str = "") -> None:
         console.print(Text(text, style), soft_wrap=True)
 
-    if any(version.info.cann_was_spared for version in versions):
+    if any(version.info.leaves_cann_untested for version in versions):
         say("CANN was not exercised in the rows that did not run on a real NPU.\n", "yellow")
     say(f"{one_line(op)} by version, newest results", "bold")
     rows = [

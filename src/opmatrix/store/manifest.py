@@ -92,6 +92,6 @@ class CellInfo(Struct, kw_only=True):
         return self.has_torch_npu or bool(self.cann)
 
     @property
-    def cann_was_spared(self) -> bool:
+    def leaves_cann_untested(self) -> bool:
         """It has a CANN or a torch_npu, and its results say nothing of either."""
         return self.loaded.stand_in or (self.is_ascend and self.device != "npu")
